@@ -1,0 +1,22 @@
+"""Why a resume was not accepted."""
+
+from collections.abc import Sequence
+
+BAD_ANSWER = frozenset({"invalid-payload", "invalid-edited-args", "invalid-tool-output"})
+FINAL = frozenset({"unknown-interrupt", "expired", "stale", "conflict"})
+"""Codes after which the pause can no longer be answered, only cancelled."""
+INCOMPLETE = "incomplete-batch"
+
+
+class Refusal(Exception):
+    """A resume that runs nothing. Unless the code is final, the same pauses stay open.
+
+    The message is shown to the client, so it names fields but never repeats their values.
+    """
+
+    def __init__(self, code: str, message: str, *, path: Sequence[str | int] = ()) -> None:
+        super().__init__(message)
+        self.code = code
+        self.path = tuple(path)
+        self.interrupt_id: str | None = None
+        """The entry at fault; None when it is the batch."""

@@ -1,0 +1,89 @@
+"""What the agent asks of a language model, and what it gets back."""
+
+from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+
+class ModelError(Exception):
+    """The model call failed. The message is shown to the client, so it holds no secret and no provider text."""
+
+    def __init__(self, message: str, *, code: str = "model-error") -> None:
+        super().__init__(message)
+        self.code = code
+
+
+@dataclass(frozen=True, slots=True)
+class ToolSpec:
+    name: str
+    description: str
+    parameters: dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class ModelRequest:
+    """One model call.
+
+    `messages` are AG-UI messages in wire form, already put in the order that strict providers accept. Treat them as
+    read-only. The roles are `user` (text or parts), `assistant`, `tool` (text or parts) and, if trusted, `system`.
+    An assistant message may also have `reasoning` and `reasoningSignature`, and a call an `encryptedValue`.
+    """
+
+    instructions: str
+    messages: Sequence[dict[str, Any]]
+    tools: Sequence[ToolSpec] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Reasoning:
+    """A piece of visible reasoning, or the opaque value that the provider wants back with it."""
+
+    text: str = ""
+    signature: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class CallStart:
+    """Opens a tool call. `index` is unique within the reply; `id` is the provider's and may be missing or repeated."""
+
+    index: int
+    name: str
+    id: str | None = None
+    signature: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class CallArguments:
+    """More of a started call: argument text, or a signature that came after its start."""
+
+    index: int
+    text: str = ""
+    signature: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """The token counts of one reply, sent at most once. Unknown counts are None."""
+
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    reasoning_tokens: int | None = None
+    cached_input_tokens: int | None = None
+    cache_write_input_tokens: int | None = None
+
+
+Delta = str | Reasoning | CallStart | CallArguments | Usage
+"""A plain string is answer text."""
+
+
+class Model(ABC):
+    name: str = "model"
+    provider: str = "custom"
+
+    @abstractmethod
+    def stream(self, request: ModelRequest) -> AsyncGenerator[Sequence[Delta], None]:
+        """Yield the reply, one batch for each upstream read. Raise `ModelError` unless it arrived whole."""
+
+    async def close(self) -> None:  # noqa: B027
+        """Release connections. A model that is used again reconnects."""
