@@ -1,0 +1,55 @@
+"""LangGraph, through ag-ui-langgraph.
+
+`/` has LangChain's approval middleware and the adapter's defaults, so it pauses with an `on_interrupt` event.
+`/outcome` adds the standard outcome, `/per-call` has the middleware's other mode, and `/tool` interrupts in the tool.
+"""
+
+import desk
+from ag_ui_langgraph import LangGraphAgent, add_langgraph_fastapi_endpoint
+from fastapi import FastAPI
+from langchain.agents import create_agent
+from langchain.agents.middleware import HumanInTheLoopMiddleware
+from langchain.tools import tool
+from langchain_openai import ChatOpenAI
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.types import interrupt
+
+model = ChatOpenAI(model="mock", base_url=desk.MODEL_URL, api_key="mock")
+
+
+@tool("issue_refund", description="Refund an order.")
+def ask_then_refund(order_id: str, amount: int) -> str:
+    answer = interrupt({"reason": "confirmation", "message": f"Refund {amount} on {order_id}?"})
+    return desk.issue_refund(order_id, amount) if answer.get("approved") is True else "denied"
+
+
+@tool(description="Ask the user for a number.")
+def ask_user(question: str) -> str:
+    schema = {"type": "object", "properties": {"count": {"type": "integer"}}, "required": ["count"]}
+    expiry = "2020-01-01T00:00:00Z" if question == "late" else None
+    asked = {"reason": "input_required", "message": question, "responseSchema": schema, "expiresAt": expiry}
+    return str(interrupt(asked))
+
+
+def build(refund, *middleware):
+    tools = [desk.lookup_order, refund, ask_user]
+    return create_agent(model, tools, system_prompt=desk.PROMPT, middleware=middleware, checkpointer=InMemorySaver())
+
+
+def with_approval(**options):
+    return build(desk.issue_refund, HumanInTheLoopMiddleware({"issue_refund": True}, **options))
+
+
+def mount(path, graph, **options):
+    add_langgraph_fastapi_endpoint(app, LangGraphAgent(name="desk", graph=graph, **options), path)
+
+
+graph = with_approval()
+app = FastAPI()
+mount("/", graph)
+mount("/outcome", with_approval(), emit_interrupt_outcome=True)
+mount("/per-call", with_approval(interrupt_mode="per_call"))
+mount("/tool", build(ask_then_refund), emit_interrupt_outcome=True)
+
+if __name__ == "__main__":
+    desk.serve(app)
