@@ -26,7 +26,9 @@ class Store(ABC):
         """The values of any number of keys, in order."""
 
     @abstractmethod
-    async def write(self, entries: Mapping[str, Entry | None], *, expect: Mapping[str, bytes | None] | None = None) -> bool:
+    async def write(
+        self, entries: Mapping[str, Entry | None], *, expect: Mapping[str, bytes | None] | None = None
+    ) -> bool:
         """Write all entries atomically and durably; `None` deletes one.
 
         Writes nothing and returns False unless each key of `expect` holds exactly that value (`None`: is absent).

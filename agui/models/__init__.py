@@ -1,0 +1,29 @@
+"""Language models, and the interface for writing your own."""
+
+from agui.models.base import (
+    CallArguments,
+    CallStart,
+    Delta,
+    Model,
+    ModelError,
+    ModelRequest,
+    Reasoning,
+    ToolSpec,
+    Usage,
+)
+from agui.models.scripted import Reply, ScriptedModel, ToolCall
+
+__all__ = [
+    "CallArguments",
+    "CallStart",
+    "Delta",
+    "Model",
+    "ModelError",
+    "ModelRequest",
+    "Reasoning",
+    "Reply",
+    "ScriptedModel",
+    "ToolCall",
+    "ToolSpec",
+    "Usage",
+]

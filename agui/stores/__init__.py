@@ -1,0 +1,8 @@
+"""Where claims, results and durable runs are kept."""
+
+from agui.stores.base import Entry, Store, StoreError
+from agui.stores.memory import MemoryStore
+from agui.stores.sqlite import SQLiteStore
+from agui.stores.urls import open_store
+
+__all__ = ["Entry", "MemoryStore", "SQLiteStore", "Store", "StoreError", "open_store"]

@@ -1,0 +1,19 @@
+"""Choosing a store from its URL."""
+
+from agui.stores.base import Store
+from agui.stores.memory import MemoryStore
+from agui.stores.sqlite import SQLiteStore
+
+_FORMS = "sqlite:///relative/file, sqlite:////absolute/file, redis://host:port/db, rediss://host:port/db or memory://"
+
+
+def open_store(url: str) -> Store:
+    """The store that a URL names. Nothing is opened until it is first used."""
+    scheme, separator, rest = url.strip().partition("://")
+    scheme = scheme.lower() if separator else ""
+    if scheme == "memory":
+        return MemoryStore()
+    if scheme == "sqlite" and rest.startswith("/") and len(rest) > 1:
+        return SQLiteStore(rest[1:])
+    # The URL is not repeated: it may hold a password.
+    raise ValueError(f"The store URL must be one of {_FORMS}")
