@@ -80,3 +80,11 @@ def _upgrade_call(call: Any) -> Any:
 
 def upgrade_tool(tool: Any) -> Any:
     return {**tool, "description": ""} if isinstance(tool, dict) and tool.get("description") is None else tool
+
+
+def upgrade_event(event: dict[str, Any]) -> dict[str, Any]:
+    if event["type"] == "MESSAGES_SNAPSHOT" and "messages" in event:
+        return {**event, "messages": upgrade_messages(event["messages"])}
+    if event["type"] == "TOOL_CALL_RESULT" and isinstance(event.get("content"), list):
+        return {**event, "content": upgrade_parts(event["content"])}
+    return event

@@ -1,0 +1,188 @@
+"""The edge: validates what comes from outside, and gives plain dicts in strict 1.0 wire form."""
+
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
+
+from pydantic import BaseModel, TypeAdapter, ValidationError
+
+from agui.protocol import codec
+from agui.protocol.base import WireModel
+from agui.protocol.inputs import RunAgentInput
+from agui.protocol.problems import complaint, format_path, locate
+from agui.protocol.upgrade import is_from_a_later_version, upgrade_event, upgrade_message, upgrade_tool
+
+MAX_ID_LENGTH = 1024
+"""Characters in a threadId, a runId or a parentRunId."""
+
+_PLAIN_ROLES = ("user", "assistant", "system", "developer", "reasoning")
+_DELTA_IDS = {
+    "TEXT_MESSAGE_CONTENT": "messageId",
+    "REASONING_MESSAGE_CONTENT": "messageId",
+    "TOOL_CALL_ARGS": "toolCallId",
+}
+_VALIDATION_BATCH = 256  # Bounds the errors that pydantic collects from a long list of bad items.
+
+
+class InputError(ValueError):
+    """A request that cannot be served. `path` names the field, such as `messages[2].content`; empty for the body."""
+
+    def __init__(self, path: str, problem: str) -> None:
+        super().__init__(f"{path or 'The request body'} {problem}.")
+        self.path = path
+
+
+class EventError(ValueError):
+    """Something that is not a well-formed event."""
+
+
+class UnknownEvent(EventError):
+    """An event whose type 1.0 does not have. A reader should skip it."""
+
+
+def read_input(body: bytes | Mapping[str, Any]) -> dict[str, Any]:
+    """A RunAgentInput in wire form, without unknown fields, roles and parts. Raises `InputError`.
+
+    `messages`, `tools`, `context` and `resume` are always lists.
+    """
+    document = _parse(body)
+    sent = document.get("messages")
+    messages: list[Any] = sent if isinstance(sent, list) else []
+    # Most of a long history is plain text, which is valid as it stands.
+    others = [
+        position
+        for position, message in enumerate(messages)
+        if not (
+            type(message) is dict
+            and len(message) == 3
+            and type(message.get("content")) is str
+            and type(message.get("id")) is str
+            and message.get("role") in _PLAIN_ROLES
+        )
+    ]
+    _check_depth({**document, "messages": [messages[position] for position in others]})
+    lists = {name: items for name in ("tools", "context", "resume") if isinstance(items := document.get(name), list)}
+    request = _read_envelope(
+        {**document, **{name: [] for name in lists}, **({"messages": []} if sent is messages else {})}
+    )
+    request["messages"] = _read_messages(messages, others)
+    lists["tools"] = [upgrade_tool(tool) for tool in lists.get("tools", ())]
+    for name in ("tools", "context", "resume"):
+        request[name] = _read_items(name, dict(enumerate(lists.get(name, ()))))
+    return request
+
+
+def event_to_wire(event: Any) -> dict[str, Any]:
+    """A validated event in wire form, from one of our models, an `ag-ui-protocol` object or a dict.
+
+    Unknown fields and nulls in optional fields are dropped. The result shares nothing that can change with `event`.
+    Raises `EventError`.
+    """
+    if type(event) is dict and len(event) == 3 and type(kind := event.get("type")) is str:
+        id_field = _DELTA_IDS.get(kind)
+        if id_field and type(event.get(id_field)) is str and type(event.get("delta")) is str:
+            return event.copy()
+    try:
+        wire = _validate_event(_as_dict(event))
+        if any(not isinstance(value, str | int) for value in wire.values()):
+            wire = codec.loads(codec.dumps(wire))  # Free-form fields may hold any Python object.
+    except EventError:
+        raise
+    except (ValueError, TypeError) as error:
+        raise EventError(f"The event cannot be written as JSON: {error}") from None
+    return wire
+
+
+def _parse(body: bytes | Mapping[str, Any]) -> Mapping[str, Any]:
+    try:
+        document = codec.loads(body) if isinstance(body, bytes | bytearray | str) else body
+    except codec.JsonError as error:
+        raise InputError("", f"is not valid JSON: {error}") from None
+    if not isinstance(document, Mapping):
+        raise InputError("", "must be a JSON object")
+    return document
+
+
+def _check_depth(document: dict[str, Any]) -> None:
+    if codec.is_too_deep(document):
+        known = [field.alias or name for name, field in RunAgentInput.model_fields.items()]
+        path = next((name for name in known if codec.is_too_deep([document.get(name)])), "")
+        raise InputError(path, f"is nested more than {codec.MAX_DEPTH} levels deep")
+
+
+def _read_envelope(document: dict[str, Any]) -> dict[str, Any]:
+    try:
+        request = RunAgentInput.model_validate(document, by_name=False).to_wire()
+    except ValidationError as invalid:
+        error = invalid.errors(include_url=False)[0]
+        raise InputError(format_path(locate(error, document)), complaint(error)) from None
+    for name in ("threadId", "runId", "parentRunId"):
+        if len(request.get(name, "")) > MAX_ID_LENGTH:
+            raise InputError(name, f"is longer than the limit of {MAX_ID_LENGTH:,} characters")
+    return request
+
+
+def _read_messages(sent: list[Any], others: list[int]) -> list[dict[str, Any]]:
+    known = {
+        position: upgrade_message(sent[position]) for position in others if not is_from_a_later_version(sent[position])
+    }
+    messages = sent.copy()
+    for position, message in zip(known, _read_items("messages", known), strict=True):
+        messages[position] = message
+    if len(known) < len(others):
+        return [message for message in messages if not is_from_a_later_version(message)]
+    return messages
+
+
+def _read_items(field: str, by_position: dict[int, Any]) -> list[dict[str, Any]]:
+    items = list(by_position.values())
+    read: list[dict[str, Any]] = []
+    for start in range(0, len(items), _VALIDATION_BATCH):
+        batch = items[start : start + _VALIDATION_BATCH]
+        try:
+            models = _list_adapter(field).validate_python(batch, by_name=False)
+        except ValidationError as invalid:
+            error = invalid.errors(include_url=False)[0]
+            offset, *inner = locate(error, batch)
+            position = list(by_position)[start + int(offset)]
+            raise InputError(format_path((field, position, *inner)), complaint(error)) from None
+        read += [model.to_wire() for model in models]
+    return read
+
+
+@cache
+def _list_adapter(field: str) -> TypeAdapter[list[WireModel]]:
+    return TypeAdapter(RunAgentInput.model_fields[field].annotation)  # type: ignore[arg-type]
+
+
+@cache
+def _event_models() -> Mapping[str, type[WireModel]]:
+    from agui.protocol.events import EVENT_MODELS  # A server whose sources emit wire dicts never needs these.
+
+    return EVENT_MODELS
+
+
+def _as_dict(event: Any) -> dict[str, Any]:
+    if isinstance(event, WireModel):
+        return event.to_wire()  # Validated again, since a field may have been assigned to.
+    if isinstance(event, BaseModel):
+        return event.model_dump(by_alias=True, warnings=False)
+    if isinstance(event, Mapping):
+        return dict(event)
+    raise EventError(f"An event must be an event model or a dict, not {type(event).__name__}.")
+
+
+def _validate_event(event: dict[str, Any]) -> dict[str, Any]:
+    kind = event.get("type")
+    kind = event["type"] = getattr(kind, "value", kind)
+    if not isinstance(kind, str):
+        raise EventError("An event needs a type, as a string.")
+    model = _event_models().get(kind)
+    if model is None:
+        raise UnknownEvent(f"AG-UI 1.0 has no event of type {kind[:60]!r}.")
+    event = upgrade_event(event)
+    try:
+        return model.model_validate(event, by_name=False).to_wire()
+    except ValidationError as invalid:
+        error = invalid.errors(include_url=False)[0]
+        raise EventError(f"{kind}: {format_path(locate(error, event))} {complaint(error)}.") from None
