@@ -2,7 +2,8 @@
 
 from agui.stores.base import Entry, Store, StoreError
 from agui.stores.memory import MemoryStore
+from agui.stores.redis import RedisStore
 from agui.stores.sqlite import SQLiteStore
 from agui.stores.urls import open_store
 
-__all__ = ["Entry", "MemoryStore", "SQLiteStore", "Store", "StoreError", "open_store"]
+__all__ = ["Entry", "MemoryStore", "RedisStore", "SQLiteStore", "Store", "StoreError", "open_store"]

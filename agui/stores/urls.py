@@ -2,6 +2,7 @@
 
 from agui.stores.base import Store
 from agui.stores.memory import MemoryStore
+from agui.stores.redis import RedisStore
 from agui.stores.sqlite import SQLiteStore
 
 _FORMS = "sqlite:///relative/file, sqlite:////absolute/file, redis://host:port/db, rediss://host:port/db or memory://"
@@ -15,5 +16,7 @@ def open_store(url: str) -> Store:
         return MemoryStore()
     if scheme == "sqlite" and rest.startswith("/") and len(rest) > 1:
         return SQLiteStore(rest[1:])
+    if scheme in ("redis", "rediss", "unix", "valkey", "valkeys"):
+        return RedisStore(f"{scheme.replace('valkey', 'redis')}://{rest}")
     # The URL is not repeated: it may hold a password.
     raise ValueError(f"The store URL must be one of {_FORMS}")

@@ -1,0 +1,113 @@
+import asyncio
+
+import pytest
+
+from agui.stores import Entry, RedisStore, StoreError
+from tests.stores.frozen import SAMPLES, assert_holds_sample, write_sample
+from tests.support.redis_server import RedisServer
+
+
+@pytest.fixture
+def redis():
+    with RedisServer() as server:
+        yield server
+
+
+@pytest.fixture
+async def store(redis):
+    store = RedisStore(redis.url)
+    yield store
+    await store.close()
+
+
+def operations(store):
+    return [
+        store.get(["a"]),
+        store.write({"a": Entry(b"1", 60)}),
+        store.append("log", 1, b"", 60),
+        store.read("log", 5),
+        store.read("log", 5, wait=0.1),
+        store.drop("log"),
+        store.index("index", "m", 60),
+        store.unindex("index", ["m"]),
+        store.members("index"),
+        store.ping(),
+    ]
+
+
+async def assert_all_fail(store):
+    outcomes = await asyncio.gather(*operations(store), return_exceptions=True)
+    assert [type(outcome) for outcome in outcomes] == [StoreError] * len(outcomes)
+
+
+async def test_reads_and_writes_format_1(redis, store):
+    for line in (SAMPLES / "redis-1.txt").read_text().splitlines()[1:]:
+        redis.command(*line.split())
+    await assert_holds_sample(store)
+    frozen = set(redis.command("KEYS", "*"))
+    redis.command("FLUSHDB")
+    fresh = RedisStore(redis.url)
+    await write_sample(fresh)
+    assert set(redis.command("KEYS", "*")) == frozen
+    assert [key for key in frozen if redis.command("PTTL", key) < 0] == [b"agui:format"]
+
+
+async def test_a_newer_format_is_refused(redis, store):
+    redis.command("SET", "agui:format", "2")
+    with pytest.raises(StoreError, match="upgrade"):
+        await store.get(["claim"])
+
+
+async def test_the_first_calls_after_a_restart_work_and_nothing_is_lost(redis, store):
+    await write_sample(store)
+    await asyncio.gather(*operations(store))
+    await asyncio.to_thread(redis.restart)
+    await asyncio.gather(*operations(store))
+    await assert_holds_sample(store)
+
+
+async def test_every_operation_fails_while_redis_is_down(redis, store):
+    await write_sample(store)
+    tail = asyncio.create_task(store.read("run", 7, wait=600))
+    await asyncio.sleep(0.05)
+    redis.kill()
+    await assert_all_fail(store)
+    with pytest.raises(StoreError):
+        await tail
+    redis.start()
+    await assert_holds_sample(store)
+
+
+async def test_a_silent_redis_times_out_and_its_late_replies_reach_nobody(redis):
+    store = RedisStore(redis.url, timeout=1.5)
+    await write_sample(store)
+    redis.freeze()
+    await assert_all_fail(store)
+    redis.thaw()
+    await assert_holds_sample(store)
+
+
+async def test_ping_fails_when_redis_is_full(redis, store):
+    await store.ping()
+    redis.command("CONFIG", "SET", "maxmemory", "1")
+    for operation in (store.ping(), store.append("log", 1, b"", 60)):
+        with pytest.raises(StoreError, match="memory"):
+            await operation
+
+
+async def test_a_wrong_password_is_not_repeated(redis):
+    redis.command("CONFIG", "SET", "requirepass", "right")
+    await RedisStore(redis.url.replace("//", "//:right@")).ping()
+    with pytest.raises(StoreError, match="password") as error:
+        await RedisStore(redis.url.replace("//", "//:hunter2@")).ping()
+    assert "hunter2" not in str(error.value)
+
+
+async def test_warns_once_of_settings_that_can_lose_a_claim(redis, store, caplog):
+    await store.ping()
+    assert caplog.messages == []
+    redis.command("CONFIG", "SET", "maxmemory", "1gb", "maxmemory-policy", "volatile-lru", "appendonly", "no")
+    await asyncio.gather(*operations(RedisStore(redis.url)))
+    eviction, persistence = caplog.messages
+    assert "noeviction" in eviction
+    assert "appendonly" in persistence
