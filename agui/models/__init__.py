@@ -11,6 +11,7 @@ from agui.models.base import (
     ToolSpec,
     Usage,
 )
+from agui.models.openai_chat import OpenAIChat
 from agui.models.scripted import Reply, ScriptedModel, ToolCall
 
 __all__ = [
@@ -20,6 +21,7 @@ __all__ = [
     "Model",
     "ModelError",
     "ModelRequest",
+    "OpenAIChat",
     "Reasoning",
     "Reply",
     "ScriptedModel",

@@ -1,0 +1,97 @@
+"""Putting streamed tool-call fragments together, however a provider numbers and names them."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from agui.models import _failures as failures
+from agui.models.base import CallArguments, CallStart, Delta
+from agui.protocol import codec
+
+
+@dataclass(slots=True)
+class _Call:
+    number: int
+    id: str | None
+    name: str = ""
+    signature: str | None = None
+    started: bool = False
+    arguments: list[str] = field(default_factory=list)
+
+    def is_whole(self) -> bool:
+        if not self.arguments or not self.arguments[-1].rstrip().endswith("}"):
+            return False
+        try:
+            codec.loads_fast("".join(self.arguments))
+        except codec.JsonError:
+            return False
+        return True
+
+
+class CallAssembler:
+    """A call is announced with its first arguments, since until then its name may still grow."""
+
+    def __init__(self) -> None:
+        self._calls: list[_Call] = []
+        self._by_index: dict[object, _Call] = {}
+        self._by_id: dict[tuple[object, str], _Call] = {}
+
+    def feed(self, fragment: dict[str, Any], out: list[Delta]) -> None:
+        function = fragment.get("function") or {}
+        name, text = function.get("name") or "", function.get("arguments")
+        if not isinstance(text, str):
+            text = "" if text is None else codec.dumps_text(text)
+        call_id = str(fragment["id"]) if fragment.get("id") else None
+        index = fragment.get("index")
+
+        call = self._owner(index, call_id, name, text)
+        if call and name and text.lstrip().startswith("{") and call.is_whole():
+            if call_id and (name, text) == (call.name, "".join(call.arguments)):
+                return  # The finished call, sent once more.
+            call = None  # Whole calls in a row, under one index and no id of their own.
+        if call is None:
+            if self._calls:
+                self._start(self._calls[-1], out)
+            call = _Call(len(self._calls), call_id)
+            self._calls.append(call)
+        self._by_index[index] = call
+        if call_id:
+            self._by_id[index, call_id] = call
+            call.id = call.id or call_id
+
+        signature = ((fragment.get("extra_content") or {}).get("google") or {}).get("thought_signature")
+        if text:
+            call.arguments.append(text)
+        if call.started:
+            if text or signature:
+                out.append(CallArguments(call.number, text, signature))
+            return
+        call.signature = signature or call.signature
+        if name != call.name:
+            call.name += name
+        if call.arguments:
+            self._start(call, out)
+
+    def end(self, out: list[Delta]) -> None:
+        for call in self._calls:
+            if not call.name and (call.id or call.arguments):
+                raise failures.unreadable()
+            self._start(call, out)
+
+    def _owner(self, index: object, call_id: str | None, name: str, text: str) -> _Call | None:
+        """The call that a fragment continues, if any."""
+        if call_id and (known := self._by_id.get((index, call_id))):
+            return known
+        current = self._by_index.get(index)
+        if current is None:
+            return self._calls[-1] if index is None and self._calls and not (name or call_id) else None
+        if call_id and (current.id or current.started):
+            # A new id starts a new call, except where a server draws one for every piece of the arguments.
+            return current if text and not name and not current.is_whole() else None
+        return None if current.started and name and name != current.name else current
+
+    def _start(self, call: _Call, out: list[Delta]) -> None:
+        if call.name and not call.started:
+            call.started = True
+            out.append(CallStart(call.number, call.name, call.id, call.signature))
+            if call.arguments:
+                out.append(CallArguments(call.number, "".join(call.arguments)))

@@ -1,0 +1,191 @@
+"""The chunks of a chat-completions stream as deltas. No I/O."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from agui.models import _failures as failures
+from agui.models._chat_calls import CallAssembler
+from agui.models._chat_request import DETAILS_PREFIX
+from agui.models.base import Delta, ModelError, Reasoning, Usage
+from agui.protocol import codec
+from agui.protocol.sse import Frame
+
+Json = dict[str, Any]
+
+REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_text")
+_OPEN, _CLOSE = "<think>", "</think>"
+
+
+class ReplyReader:
+    """After a failure it keeps `error` and stops, so that the deltas before it are still delivered."""
+
+    def __init__(self) -> None:
+        self.done = False
+        self.error: ModelError | None = None
+        self.error_detail: object = None
+        self.reasoning_field: str | None = None
+        self._finish_reason: object = None
+        self._had_choice = False
+        self._usage: Json | None = None
+        self._calls = CallAssembler()
+        self._details: dict[tuple[object, object, object], Json] = {}
+        self._answering = False  # Past the place where a <think> block can be.
+        self._thinking = False
+        self._held = ""
+
+    def feed(self, frames: Iterable[Frame]) -> list[Delta]:
+        out: list[Delta] = []
+        loads = codec.loads_fast
+        for frame in frames:
+            # Nearly every chunk is a piece of text and nothing else. The rest are read again, with care.
+            try:
+                chunk = loads(frame.data)
+                choice = chunk["choices"][0]
+                delta = choice["delta"]
+                text = delta["content"]
+                if (
+                    self._answering
+                    and len(delta) == 1
+                    and text
+                    and type(text) is str
+                    and not (choice.get("finish_reason") or choice.get("index") or chunk.get("usage"))
+                    and "error" not in chunk
+                ):
+                    out.append(text)
+                    continue
+            except codec.JsonError:
+                chunk = None
+            except (LookupError, TypeError):
+                pass
+            if frame.event == "error":
+                self._fail(failures.reported(), frame.data)
+            elif chunk is not None:
+                self.read(chunk, out)
+            elif frame.data.strip() == b"[DONE]":
+                self.done = True
+            elif frame.data.strip() and frame.event != "ping":
+                self._fail(failures.unreadable(), frame.data)
+            if self.done:
+                break
+        return out
+
+    def read(self, chunk: Any, out: list[Delta]) -> None:
+        """One chunk, or a whole completion from a server that does not stream."""
+        try:
+            if usage := chunk.get("usage") or (chunk.get("x_groq") or {}).get("usage"):
+                self._usage = dict(usage)
+            if chunk.get("error") or chunk.get("object") == "error":
+                self._fail(failures.reported(), chunk)
+                return
+            for choice in chunk.get("choices") or ():
+                if not choice.get("index"):
+                    self._choice(choice, out)
+        except (AttributeError, LookupError, TypeError, ValueError):
+            self._fail(failures.unreadable(), chunk)
+
+    def end(self) -> list[Delta]:
+        """The last deltas. Sets `error` unless the reply was whole."""
+        out: list[Delta] = []
+        if self._held:
+            out.append(Reasoning(self._held) if self._thinking else self._held)
+        if self.error is None:
+            whole = self._finish_reason or (self.done and self._had_choice)
+            self.error = failures.from_finish_reason(self._finish_reason) if whole else failures.cut_off()
+            self.error_detail = {"finish_reason": self._finish_reason}
+        if self.error is None:
+            try:
+                self._calls.end(out)
+            except ModelError as error:
+                self._fail(error, "a tool call with no name")
+            if any(detail.get("signature") or detail.get("data") for detail in self._details.values()):
+                out.append(Reasoning(signature=DETAILS_PREFIX + codec.dumps_text(list(self._details.values()))))
+        if self._usage:
+            out.append(_usage(self._usage))
+        return out
+
+    def _fail(self, error: ModelError, detail: object) -> None:
+        self.done, self.error, self.error_detail = True, error, detail
+
+    def _choice(self, choice: Json, out: list[Delta]) -> None:
+        if choice.get("error"):
+            self._fail(failures.reported(), choice)
+            return
+        self._had_choice = True
+        self._finish_reason = choice.get("finish_reason") or self._finish_reason
+        delta = choice.get("delta") or choice.get("message") or {}
+        self._reasoning(delta, out)
+        content = delta.get("content") or delta.get("refusal") or ""
+        if isinstance(content, str):
+            self._text(content, out)
+        else:  # Mistral's typed parts.
+            for part in content:
+                if part.get("type") == "thinking":
+                    out.append(Reasoning("".join(piece.get("text", "") for piece in part["thinking"])))
+                elif isinstance(part.get("text"), str):
+                    self._text(part["text"], out)
+        for fragment in delta.get("tool_calls") or ():
+            self._calls.feed(fragment, out)
+
+    def _reasoning(self, delta: Json, out: list[Delta]) -> None:
+        visible = ""
+        for piece in delta.get("reasoning_details") or ():
+            detail = self._details.setdefault((piece.get("type"), piece.get("index"), piece.get("id")), {})
+            for key, value in piece.items():
+                if key in ("text", "summary") and value:
+                    detail[key] = detail.get(key, "") + value
+                    visible += value
+                elif value is not None and value != "":
+                    detail[key] = value
+        for name in REASONING_FIELDS:  # Some servers send the same text under several of these.
+            if (text := delta.get(name)) and isinstance(text, str):
+                self.reasoning_field, visible = name, text
+                break
+        if visible:
+            out.append(Reasoning(visible))
+
+    def _text(self, text: str, out: list[Delta]) -> None:
+        """Text, less a leading <think> block: servers with no reasoning parser leave it in."""
+        if not self._answering:
+            text, self._held = self._held + text, ""
+            start = text.lstrip()
+            if not self._thinking and start.startswith(_OPEN):
+                self._thinking, text = True, start[len(_OPEN) :]
+            if self._thinking:
+                text = self._thought(text, out)
+            elif start and _OPEN.startswith(start):
+                self._held, text = text, ""
+            elif start:
+                self._answering = True
+        if text:
+            out.append(text)
+
+    def _thought(self, text: str, out: list[Delta]) -> str:
+        """Emit what is inside the block, and return what follows it."""
+        thought, closed, answer = text.partition(_CLOSE)
+        if closed:
+            self._thinking, self._answering = False, True
+        elif (tag := thought.rfind("<")) >= 0 and _CLOSE.startswith(thought[tag:]):
+            thought, self._held = thought[:tag], thought[tag:]
+        if thought:
+            out.append(Reasoning(thought))
+        return answer.lstrip()
+
+
+def _count(counts: object, *path: str) -> int | None:
+    for name in path:
+        counts = counts.get(name) if isinstance(counts, dict) else None
+    return counts if type(counts) is int and 0 <= counts < 2**53 else None
+
+
+def _usage(usage: Json) -> Usage:
+    read, written, total = (_count(usage, f"{name}_tokens") for name in ("prompt", "completion", "total"))
+    if read is not None and written is not None and total is not None:
+        written = max(written, total - read)  # Gemini and xAI count reasoning only in the total.
+    cached = _count(usage, "prompt_tokens_details", "cached_tokens")
+    return Usage(
+        input_tokens=read,
+        output_tokens=written,
+        reasoning_tokens=_count(usage, "completion_tokens_details", "reasoning_tokens"),
+        cached_input_tokens=_count(usage, "prompt_cache_hit_tokens") if cached is None else cached,
+        cache_write_input_tokens=_count(usage, "prompt_tokens_details", "cache_write_tokens"),
+    )
