@@ -6,6 +6,7 @@ from agui.models.base import ModelError
 
 logger = logging.getLogger("agui.models")
 
+BAD_REQUEST = (400, 413, 415, 422)
 _STATUS_HINTS = {
     401: "; check the API key",
     403: "; check the API key and what it may use",

@@ -52,7 +52,7 @@ class _Rejected(Exception):
 
     @property
     def may_be_about_media(self) -> bool:
-        return self.status in (400, 413, 415, 422) or (self.status in (404, 500) and b"support" in self.body)
+        return self.status in failures.BAD_REQUEST or (self.status in (404, 500) and b"support" in self.body)
 
 
 class OpenAIChat(Model):

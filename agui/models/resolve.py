@@ -1,10 +1,26 @@
 """What an agent accepts as its model."""
 
+import sys
+
 from agui.models.base import Model
 
 
 def as_model(model: object) -> Model:
-    """One of our models, unchanged."""
+    """One of our models, unchanged; or a Pydantic AI model, or its "provider:name" string, wrapped."""
     if isinstance(model, Model):
         return model
-    raise TypeError(f"model must be an agui.models.Model, such as OpenAIChat('gpt-5-mini'), not {type(model).__name__}")
+    if isinstance(model, str) and ":" not in model:
+        raise TypeError(f"The model {model!r} names no provider; write OpenAIChat({model!r}) or 'provider:{model}'")
+    pydantic_models = sys.modules.get("pydantic_ai.models")  # Whoever holds such an object has imported it.
+    if isinstance(model, str) or (pydantic_models and isinstance(model, pydantic_models.Model)):
+        try:
+            from agui.models._pydantic_ai import PydanticAIModel
+        except ModuleNotFoundError as error:
+            if (error.name or "").partition(".")[0] != "pydantic_ai":
+                raise
+            raise ImportError("A model given as 'provider:name' needs the 'pydantic-ai' extra of agui-server") from None
+        return PydanticAIModel(model)
+    raise TypeError(
+        "model must be an agui model such as OpenAIChat('gpt-5-mini'), a Pydantic AI model, "
+        f"or a 'provider:name' string, not {type(model).__name__}"
+    )
