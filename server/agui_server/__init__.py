@@ -1,0 +1,21 @@
+"""Serves agents over HTTP."""
+
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from agui.runtime.source import Caller
+    from agui_server.app import Server
+    from agui_server.errors import SetupError
+
+__all__ = ["Caller", "Server", "SetupError"]
+
+_HOMES = {"Caller": "agui.runtime.source", "Server": "agui_server.app", "SetupError": "agui_server.errors"}
+
+
+def __getattr__(name: str) -> Any:
+    # On demand, so that the commands which serve nothing do not load a web framework.
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from importlib import import_module
+
+    return getattr(import_module(_HOMES[name]), name)

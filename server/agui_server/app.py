@@ -1,0 +1,226 @@
+"""The ASGI application."""
+
+import os
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import Any
+
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import BaseRoute, Route, Router
+from starlette.types import Receive, Scope, Send
+
+from agui.runtime.runner import Runner
+from agui.runtime.source import ANONYMOUS, Caller, Source
+from agui.stores import Store
+from agui_server import browsers, discovery
+from agui_server.auth import Authenticate, Authenticator
+from agui_server.bodies import read_run_input
+from agui_server.errors import HttpError, SetupError
+from agui_server.local_state import keys_and_store
+from agui_server.logs import RunLog
+from agui_server.replies import error_reply, json_reply
+from agui_server.runs import Runs
+from agui_server.settings import read_settings
+from agui_server.sources import by_name
+from agui_server.streaming import EventStream
+
+Handler = Callable[[Request, Caller], Awaitable[Response]]
+
+
+class _Endpoint:
+    """Starlette wraps the `send` of a function endpoint, at a cost for every delta. It leaves an object's alone."""
+
+    def __init__(self, answer: Callable[[Request], Awaitable[Response]]) -> None:
+        self._answer = answer
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        response = await self._answer(Request(scope, receive, send))
+        await response(scope, receive, send)
+
+
+class Server:
+    """Serves agents over AG-UI: on its own, mounted in an application, or through `respond` in a route of yours.
+
+    An agent is an `Agent`, an async generator function, a framework's agent or any other source. `authenticate` maps
+    a request to a `Caller`, and refuses by returning None or raising `HTTPException`. A setting that is left out is
+    read from its AGUI_* variable. Raises `SetupError`, naming the setting, if one is bad.
+    """
+
+    def __init__(
+        self,
+        *agents: object,
+        authenticate: Authenticate | None = None,
+        secret: str | Sequence[str] | None = None,
+        store: str | Store | None = None,
+        api_keys: str | Mapping[str, str] | None = None,
+        durable: bool | None = None,
+        dialect: str | None = None,
+        snapshots: bool | None = None,
+        playground: bool | None = None,
+        cors_origins: str | Sequence[str] | None = None,
+        allowed_hosts: str | Sequence[str] | None = None,
+        max_body_bytes: int | None = None,
+        max_runs: int | None = None,
+        max_runs_per_caller: int | None = None,
+        keep_alive: float | None = None,
+        client_timeout: float | None = None,
+        shutdown_grace: float | None = None,
+    ) -> None:
+        self.agents: Mapping[str, Source] = by_name(agents)
+        self._settings = settings = read_settings(
+            secret=secret,
+            store=store,
+            api_keys=api_keys,
+            durable=durable,
+            dialect=dialect,
+            snapshots=snapshots,
+            playground=playground,
+            cors_origins=cors_origins,
+            allowed_hosts=allowed_hosts,
+            max_body_bytes=max_body_bytes,
+            max_runs=max_runs,
+            max_runs_per_caller=max_runs_per_caller,
+            keep_alive=keep_alive,
+            client_timeout=client_timeout,
+            shutdown_grace=shutdown_grace,
+        )
+        self._authenticator = Authenticator(authenticate, settings.api_keys or {})
+        keys, self._store = keys_and_store(settings)
+        # uvicorn and gunicorn take their number of workers from this variable, and `agui serve` sets it.
+        workers = os.environ.get("WEB_CONCURRENCY", "")
+        if workers.isdecimal() and int(workers) > 1 and not self._store.shared:
+            raise SetupError(
+                f"AGUI_STORE is memory://, which {workers} workers cannot share, so each could run an approved tool. "
+                "Use SQLite or Redis, or one worker (--workers, WEB_CONCURRENCY)."
+            )
+        runner = Runner(keys, self._store, snapshots=settings.snapshots, observers=[RunLog()])
+        self._runs = Runs(runner, settings)
+        self._router = Router(self._routes(), redirect_slashes=False, lifespan=self._lifespan)
+        self._app = browsers.with_cors(self._dispatch, settings)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await self._app(scope, receive, send)
+
+    async def respond(self, request: Request, *, caller: Caller | None = None, agent: object = None) -> Response:
+        """Answer a run or a resume from a route of your own. A request that is refused gets an error response.
+
+        Without `caller`, the server's own authentication applies. `agent`, an agent or its name, is needed when
+        there are several.
+        """
+        if caller is not None and not isinstance(caller, Caller):
+            raise TypeError(f"caller must be a Caller, not {type(caller).__name__}")
+        if agent is None and len(self.agents) > 1:
+            raise TypeError(f"This server has several agents; pass agent= one of {', '.join(self.agents)}")
+        name = next(iter(self.agents)) if agent is None else self._name_of(agent)
+        return await self._answer(request, lambda request, who: self._run(request, who, self._source(name)), caller)
+
+    async def close(self) -> None:
+        """End open streams, wait for claimed tools, and release connections.
+
+        The server's own lifespan does this. Call it from your application's when the server is part of one.
+        """
+        async with AsyncExitStack() as closing:
+            closing.push_async_callback(self._store.close)
+            for source in self.agents.values():
+                closing.push_async_callback(source.close)
+            await self._runs.stop()
+
+    @asynccontextmanager
+    async def _lifespan(self, _: object) -> AsyncIterator[None]:
+        yield
+        await self.close()
+
+    def _routes(self) -> list[BaseRoute]:
+        routes: list[BaseRoute] = [
+            self._route("POST", "/agents/{name}", self._run_or_resume),
+            self._route("POST", "/agents/{name}/resume", self._resume),
+            self._route("GET", "/agents/{name}/capabilities", self._capabilities),
+            self._route("GET", "/agents", self._list_agents),
+            self._route("GET", "/openapi.json", self._openapi),
+            Route("/healthz", self._health),
+        ]
+        if self._settings.playground:
+            from agui_server import playground
+
+            routes += playground.routes()
+        return routes
+
+    def _route(self, method: str, path: str, handler: Handler) -> Route:
+        endpoint = _Endpoint(lambda request: self._answer(request, handler))
+        return Route(path, endpoint, methods=[method], name=handler.__name__.lstrip("_"))
+
+    async def _dispatch(self, scope: Scope, receive: Receive, send: Send) -> None:
+        scope.setdefault("app", self)  # without one, the router answers 404 and 405 itself, in plain text
+        path = scope.get("path", "")
+        if path.endswith("/") and path.startswith(f"{scope.get('root_path', '')}/agents/"):
+            # Not a redirect, which behind a proxy would name our private address.
+            scope["path"] = path[:-1]
+        try:
+            await self._router(scope, receive, send)
+        except HTTPException as error:
+            await error_reply(error)(scope, receive, send)
+
+    async def _answer(self, request: Request, handler: Handler, caller: Caller | None = None) -> Response:
+        try:
+            browsers.refuse_cross_site(request, self._settings)
+            return await handler(request, caller or await self._identify(request))
+        except Exception as error:
+            return error_reply(error)
+
+    async def _identify(self, request: Request) -> Caller:
+        if self._authenticator.required:
+            return await self._authenticator.identify(request)
+        browsers.refuse_rebinding(request, self._settings)
+        return ANONYMOUS
+
+    def _name_of(self, agent: object) -> str:
+        name = agent if isinstance(agent, str) else getattr(agent, "name", None) or getattr(agent, "__name__", None)
+        if not isinstance(name, str):
+            raise TypeError(f"Pass agent= one of {', '.join(self.agents)}")
+        return name
+
+    def _source(self, name: str) -> Source:
+        if name not in self.agents:
+            raise HttpError(404, "unknown-agent", f"No agent has that name; this server has {', '.join(self.agents)}")
+        return self.agents[name]
+
+    async def _run(self, request: Request, caller: Caller, source: Source, *, must_resume: bool = False) -> Response:
+        run_input = await read_run_input(request, self._settings)
+        if must_resume and not run_input["resume"]:
+            raise HttpError(422, "invalid-input", "resume needs at least one entry on this route.", field="resume")
+        return self._stream(source, run_input, caller, dict(request.headers.items()))
+
+    def _stream(self, source: Source, run_input: dict[str, Any], caller: Caller, headers: dict[str, str]) -> Response:
+        return EventStream(
+            lambda out: self._runs.start(source, run_input, caller=caller, headers=headers, sink=out.write_events),
+            keep_alive=self._settings.keep_alive,
+            stall_timeout=self._settings.client_timeout,
+        )
+
+    async def _run_or_resume(self, request: Request, caller: Caller) -> Response:
+        return await self._run(request, caller, self._source(request.path_params["name"]))
+
+    async def _resume(self, request: Request, caller: Caller) -> Response:
+        return await self._run(request, caller, self._source(request.path_params["name"]), must_resume=True)
+
+    async def _capabilities(self, request: Request, _: Caller) -> Response:
+        return json_reply(discovery.describe_capabilities(self._source(request.path_params["name"]), self._settings))
+
+    async def _list_agents(self, request: Request, _: Caller) -> Response:
+        return json_reply(discovery.list_agents(self.agents, self._settings, request.scope.get("root_path", "")))
+
+    async def _openapi(self, request: Request, _: Caller) -> Response:
+        from agui_server.openapi import describe_routes
+
+        root_path = request.scope.get("root_path", "")
+        return json_reply(describe_routes(list(self.agents), root_path, bearer=self._authenticator.required))
+
+    async def _health(self, _: Request) -> Response:
+        # No authentication: a load balancer has no key.
+        try:
+            await self._store.ping()
+        except Exception as error:
+            return error_reply(error)
+        return json_reply({"status": "ok"})

@@ -1,0 +1,64 @@
+"""Reads a request body within the limits on its type, size and speed."""
+
+import asyncio
+from typing import Any
+
+from starlette.requests import ClientDisconnect, Request
+
+from agui.protocol.reading import InputError, read_input
+from agui_server.browsers import is_json, media_type
+from agui_server.errors import HttpError
+from agui_server.settings import Settings
+
+MIN_BYTES_PER_SECOND = 1024
+
+# `curl -d` sends the second unless told otherwise. A form of that type cannot hold JSON, unlike one of text/plain.
+_UNLABELLED = ("", "application/x-www-form-urlencoded")
+
+
+async def read_run_input(request: Request, settings: Settings) -> dict[str, Any]:
+    try:
+        return read_input(await read_body(request, settings))
+    except InputError as error:
+        status, code = (422, "invalid-input") if error.path else (400, "invalid-json")
+        raise HttpError(status, code, str(error), field=error.path) from None
+
+
+async def read_body(request: Request, settings: Settings) -> bytes:
+    """The bytes of a JSON body. They are not kept on the request, which lives as long as its stream."""
+    kind = media_type(request)
+    if not is_json(kind) and kind not in _UNLABELLED:
+        raise HttpError(415, "unsupported-media-type", "Send JSON, with Content-Type: application/json")
+    if request.headers.get("content-encoding", "").lower() not in ("", "identity"):
+        raise HttpError(415, "unsupported-media-type", "Send the body uncompressed, with no Content-Encoding")
+    declared = request.headers.get("content-length", "")
+    if declared.isdecimal() and float(declared) > settings.max_body_bytes:
+        raise _too_large(settings)
+    try:
+        return await _receive(request, settings)
+    except ClientDisconnect:
+        raise HttpError(400, "incomplete-body", "The connection closed before the body was complete") from None
+    except TimeoutError:
+        message = f"The body arrived too slowly; the limit is {settings.client_timeout:g} s (AGUI_CLIENT_TIMEOUT)"
+        raise HttpError(408, "request-timeout", message, headers={"Connection": "close"}) from None
+
+
+async def _receive(request: Request, settings: Settings) -> bytes:
+    now = asyncio.get_running_loop().time
+    body = bytearray()
+    deadline = now() + settings.client_timeout
+    async with asyncio.timeout_at(deadline) as timeout:
+        async for chunk in request.stream():
+            if len(body) + len(chunk) > settings.max_body_bytes:
+                raise _too_large(settings)
+            if body and chunk:
+                # Progress earns time, so a large upload on a slow link gets through and a trickle does not.
+                deadline = min(deadline + len(chunk) / MIN_BYTES_PER_SECOND, now() + settings.client_timeout)
+                timeout.reschedule(deadline)
+            body += chunk
+    return bytes(body)
+
+
+def _too_large(settings: Settings) -> HttpError:
+    message = f"The body is larger than the limit of {settings.max_body_bytes} bytes (AGUI_MAX_BODY_BYTES)"
+    return HttpError(413, "body-too-large", message)

@@ -1,0 +1,67 @@
+"""`agui serve`: serves agents named as targets, or the demo."""
+
+import argparse
+
+from agui_server.app import Server
+from agui_server.errors import SetupError
+from agui_server.launch.flags import add_server_flags
+from agui_server.launch.process import launch
+from agui_server.launch.targets import load_target, target_file
+
+SCRIPTED_NOTE = (
+    'The demo\'s model is scripted, so it needs no key. Try "Refund order A1".\n'
+    "For a real model, add --model NAME [--base-url URL]."
+)
+SCENARIOS_NOTE = "Each scenario is an agent. For their names, run: agui scenarios list"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "targets",
+        nargs="*",
+        metavar="TARGET",
+        help="app.py:agent or package.module:agent; an agent, a list of them or a Server. With none, the demo",
+    )
+    parser.add_argument("--model", metavar="NAME", help="give the demo a real model; its key is OPENAI_API_KEY")
+    parser.add_argument("--base-url", metavar="URL", help="that model's chat-completions API, if it is not OpenAI's")
+    parser.add_argument("--scenarios", action="store_true", help="serve fixed streams to test a client against")
+    add_server_flags(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.base_url and not args.model:
+        raise SetupError("--base-url needs --model NAME")
+    if args.model and args.targets:
+        raise SetupError("--model is for the demo. Your own agent gets its model in code: Agent(..., model=...)")
+    if args.scenarios and (args.targets or args.model):
+        raise SetupError("--scenarios takes no target and no --model")
+    folders = [file.resolve().parent for file in map(target_file, args.targets) if file]
+    note = SCENARIOS_NOTE if args.scenarios else "" if args.targets or args.model else SCRIPTED_NOTE
+    return launch(build, args, watch=folders, note=note)
+
+
+def build(args: argparse.Namespace) -> Server:
+    if args.scenarios:
+        from agui_server.scenario_server import ScenarioServer
+
+        return ScenarioServer()
+    agents = [agent for target in args.targets for agent in load_target(target)] if args.targets else [_demo(args)]
+    for agent in agents:
+        if isinstance(agent, Server):
+            if len(agents) > 1:
+                raise SetupError("A target that is a Server must be the only one; pass it the other agents")
+            return agent
+    return Server(*agents)
+
+
+def _demo(args: argparse.Namespace) -> object:
+    from agui_server.demo import make_demo
+
+    if not args.model:
+        return make_demo()
+    from agui.models import OpenAIChat
+
+    try:
+        return make_demo(OpenAIChat(args.model, base_url=args.base_url))
+    except ValueError as error:
+        raise SetupError(f"--model or --base-url: {error}") from None

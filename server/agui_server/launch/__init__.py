@@ -1,0 +1,1 @@
+"""Runs a server as a process: targets, flags, the socket, workers and reloading."""

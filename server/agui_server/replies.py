@@ -1,0 +1,47 @@
+"""JSON responses, and the one shape of every error."""
+
+import logging
+from collections.abc import Mapping
+from http.client import responses
+from typing import Any
+
+from starlette.exceptions import HTTPException
+from starlette.responses import Response
+
+from agui.protocol import codec
+from agui.stores import StoreError
+from agui_server.errors import HttpError
+from agui_server.logs import log_event
+
+RETRY_SOON = {"Retry-After": "1"}
+
+
+def json_reply(value: Any, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
+    fixed = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
+    return Response(codec.dumps(value), status, {**fixed, **(headers or {})}, media_type="application/json")
+
+
+def error_reply(cause: Exception) -> Response:
+    """The answer to any exception. An unexpected one is logged, and the client learns nothing of it."""
+    error = _as_http_error(cause)
+    if error.status == 500:
+        log_event(logging.ERROR, "request failed", {"status": error.status, "code": error.code}, error=cause)
+    elif error.status >= 400:
+        log_event(logging.INFO, "request refused", {"status": error.status, "code": error.code})
+    body: dict[str, Any] = {"code": error.code, "message": str(error)}
+    if error.field:
+        body["field"] = error.field
+    return json_reply({"error": body}, error.status, error.headers)
+
+
+def _as_http_error(cause: Exception) -> HttpError:
+    if isinstance(cause, HttpError):
+        return cause
+    if isinstance(cause, HTTPException):
+        code = responses.get(cause.status_code, "error").lower().replace(" ", "-")
+        detail: object = cause.detail  # FastAPI allows any JSON
+        message = detail if isinstance(detail, str) else codec.dumps_text(detail)
+        return HttpError(cause.status_code, code, message, headers=cause.headers)
+    if isinstance(cause, StoreError):
+        return HttpError(503, "store-unavailable", "The store is not available", headers=RETRY_SOON)
+    return HttpError(500, "internal-error", "The server failed; its log says why")

@@ -1,0 +1,127 @@
+"""Starts a worker's runs within its caps, and stops them when the process is told to exit."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Awaitable, Callable, Mapping
+from contextvars import Context
+from typing import Any
+
+from agui.dialects import choose_dialect
+from agui.interrupts.refusal import Refusal
+from agui.runtime.runner import Runner
+from agui.runtime.source import ANONYMOUS, Caller, Source
+from agui.runtime.task import RunTask
+from agui_server.errors import HttpError
+from agui_server.replies import RETRY_SOON
+from agui_server.settings import Settings
+from agui_server.streaming import EventStream
+
+DEFAULT_RUNS_PER_CALLER = 1000
+
+
+class RunFeed:
+    """A run as the feed of a stream."""
+
+    __slots__ = ("done", "replied", "task")
+
+    def __init__(self, task: RunTask) -> None:
+        self.task = task
+        self.replied = task.replied
+        self.done: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        """Unlike the task, also done when the grace period of a shutdown is over."""
+
+    def disconnect(self) -> None:
+        self.task.disconnect()
+
+    def let_go(self) -> None:
+        if not self.done.done():
+            self.done.set_result(None)
+
+
+class Runs:
+    def __init__(self, runner: Runner, settings: Settings) -> None:
+        self.runner = runner
+        self._settings = settings
+        self._feeds: set[RunFeed] = set()
+        self._by_caller: Counter[str] = Counter()
+        self._exit_watch: asyncio.Task[None] | None = None
+        self._stopping: asyncio.Task[None] | None = None
+
+    def start(
+        self,
+        source: Source,
+        request: dict[str, Any],
+        *,
+        caller: Caller,
+        headers: Mapping[str, str],
+        sink: Callable[[list[dict[str, Any]]], Awaitable[None]],
+    ) -> RunFeed:
+        """Raises `HttpError` when there is no room, except for a resume, which gets its pauses back instead."""
+        self._watch_for_exit()
+        no_room = self._why_no_room(caller)
+        if no_room and not request["resume"]:
+            raise no_room
+        task = self.runner.start(
+            source,
+            request,
+            caller=caller,
+            sink=sink,
+            dialect=choose_dialect(self._settings.dialect, headers, request),
+            headers=headers,
+            # After an HTTP error on a resume, clients drop the prompt but still count the pause as open.
+            refusal=Refusal(no_room.code, str(no_room)) if no_room else None,
+        )
+        feed = RunFeed(task)
+        self._feeds.add(feed)
+        self._by_caller[caller.id] += 1
+        task.done.add_done_callback(lambda _: self._release(feed, caller.id))
+        return feed
+
+    def _why_no_room(self, caller: Caller) -> HttpError | None:
+        settings = self._settings
+        if self._stopping:
+            return HttpError(503, "shutting-down", "The server is shutting down; try again", headers=RETRY_SOON)
+        if len(self._feeds) >= settings.max_runs:
+            return _over_capacity(f"The server is at its limit of {settings.max_runs} runs at once")
+        # On an open server, everyone is the same anonymous caller.
+        cap = settings.max_runs_per_caller or (settings.max_runs if caller is ANONYMOUS else DEFAULT_RUNS_PER_CALLER)
+        if self._by_caller[caller.id] >= cap:
+            return _over_capacity(f"This caller is at its limit of {cap} runs at once")
+        return None
+
+    def _release(self, feed: RunFeed, caller_id: str) -> None:
+        feed.let_go()
+        self._feeds.remove(feed)
+        self._by_caller[caller_id] -= 1
+        if not self._by_caller[caller_id]:
+            del self._by_caller[caller_id]
+
+    def _watch_for_exit(self) -> None:
+        # Begun by a run and not by a lifespan event, which a mounted server never gets.
+        if self._exit_watch is None or self._exit_watch.get_loop() is not asyncio.get_running_loop():
+            self._exit_watch = asyncio.create_task(self._stop_on_exit(), context=Context())
+
+    async def _stop_on_exit(self) -> None:
+        await EventStream.exit_signal()
+        self._begin_stopping()
+
+    def _begin_stopping(self) -> asyncio.Task[None]:
+        if self._stopping is None:
+            self._stopping = asyncio.create_task(self._stop_within_grace())
+        return self._stopping
+
+    async def _stop_within_grace(self) -> None:
+        await self.runner.shutdown(self._settings.shutdown_grace)
+        for feed in self._feeds:
+            feed.let_go()
+
+    async def stop(self) -> None:
+        """End every open stream and wait, for the grace period, for claimed tools. Runs may start again afterwards."""
+        if self._exit_watch is not None and self._exit_watch.get_loop() is asyncio.get_running_loop():
+            self._exit_watch.cancel()
+        await asyncio.shield(self._begin_stopping())
+        self._exit_watch = self._stopping = None
+
+
+def _over_capacity(reason: str) -> HttpError:
+    return HttpError(429, "over-capacity", f"{reason}; try again shortly", headers=RETRY_SOON)

@@ -1,0 +1,48 @@
+"""Turns whatever a user hands over into named sources."""
+
+import inspect
+from collections.abc import Iterable
+from functools import partial
+
+from agui.runtime.source import Source
+from agui_server.errors import SetupError
+
+
+def _recognise(candidate: object, name: str | None = None) -> Source | None:
+    """`name` is for a framework's agent that has none of its own."""
+    if isinstance(candidate, Source):
+        return candidate
+    if inspect.isasyncgenfunction(candidate):
+        from agui.runtime.generator import GeneratorSource
+
+        return GeneratorSource(candidate, name=name if isinstance(candidate, partial) else None)
+    from agui.proxy import adapt
+
+    return adapt(candidate, name=name)
+
+
+def as_source(candidate: object, name: str | None = None) -> Source:
+    try:
+        source = _recognise(candidate, name)
+    except (ImportError, TypeError, ValueError) as error:
+        raise SetupError(f"Cannot serve {name or 'an agent'}: {error}") from error
+    if source is None:
+        raise SetupError(
+            f"Cannot serve {name or 'an object'} of type {type(candidate).__name__}. Pass an Agent, an async generator "
+            "function, or an agent of Pydantic AI, LangGraph (a compiled graph) or the OpenAI Agents SDK."
+        )
+    return source
+
+
+def by_name(agents: Iterable[object]) -> dict[str, Source]:
+    sources: dict[str, Source] = {}
+    for source in map(as_source, agents):
+        name = getattr(source, "name", None)
+        if not isinstance(name, str) or not name.strip(".") or "/" in name or not name.isprintable():
+            raise SetupError(f"An agent's name is one part of a URL's path, so it cannot be {name!r}")
+        if name in sources:
+            raise SetupError(f"Two agents are named {name!r}; each needs its own name, as that is its URL")
+        sources[name] = source
+    if not sources:
+        raise SetupError("A server needs at least one agent")
+    return sources
