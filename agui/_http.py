@@ -20,12 +20,15 @@ _LARGE_BODY = 1 << 20
 class Endpoint:
     """A pool of connections to one URL, with no cap on their number and no limit on a stream's total time."""
 
-    def __init__(self, url: str, headers: Mapping[str, str], *, timeout: float, connect_timeout: float) -> None:
+    def __init__(
+        self, url: str, headers: Mapping[str, str], *, api_key: str | None, timeout: float, connect_timeout: float
+    ) -> None:
         address = urlsplit(url)
         if address.scheme not in ("http", "https") or not address.hostname:
             raise ValueError("The URL must start with http:// or https:// and name a host")
         self._headers = {"content-type": "application/json", "accept": "text/event-stream"}
-        for name, value in headers.items():
+        bearer = {"authorization": f"Bearer {api_key}"} if api_key else {}
+        for name, value in {**bearer, **headers}.items():
             if not (name + value).isprintable():
                 raise ValueError(f"The header {name!r} holds a line break or another control character")
             self._headers[name.lower()] = value

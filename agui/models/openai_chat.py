@@ -94,11 +94,11 @@ class OpenAIChat(Model):
         if api_key is None and (at_openai or url == configured):
             api_key = os.environ.get("OPENAI_API_KEY")
         api_key = (api_key or "").strip()
-        sent = {**({"authorization": f"Bearer {api_key}"} if api_key else {}), **(headers or {})}
+        headers = headers or {}
 
-        self._endpoint = Endpoint(url, sent, timeout=timeout, connect_timeout=connect_timeout)
-        self._secrets = [secret for secret in (api_key, *(headers or {}).values()) if len(secret) >= 8]
-        self._lacks_key = at_openai and not any(header.lower() == "authorization" for header in sent)
+        self._endpoint = Endpoint(url, headers, api_key=api_key, timeout=timeout, connect_timeout=connect_timeout)
+        self._secrets = [secret for secret in (api_key, *headers.values()) if len(secret) >= 8]
+        self._lacks_key = at_openai and not api_key and "authorization" not in map(str.lower, headers)
         self._retries = retries
         self.name = name
         self.provider = "openai" if at_openai else "openai-compatible"

@@ -1,0 +1,33 @@
+"""Why a request gave no finished turn."""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from agui.client.turn import Turn
+
+
+class ClientError(Exception):
+    """The root of this package's errors."""
+
+
+class HTTPError(ClientError):
+    """The server refused the request before any stream began. The conversation is as it was."""
+
+    def __init__(self, status: int, body: str) -> None:
+        super().__init__(f"The server answered HTTP {status}: {body[:300]!r}")
+        self.status = status
+        self.body = body
+
+
+class StreamError(ClientError):
+    """The connection failed, or the stream was cut off or broke the protocol. The conversation is as it was."""
+
+
+class RunError(ClientError):
+    """The run ended with `RUN_ERROR`. What it streamed before that is in `turn`, and in the conversation."""
+
+    def __init__(self, message: str, code: str | None, turn: "Turn") -> None:
+        super().__init__(f"{message} ({code})" if code else message)
+        self.message = message
+        self.code = code
+        self.turn = turn

@@ -1,0 +1,69 @@
+"""Interrupts as the side that answers them sees them."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+from pydantic import Field
+
+from agui.client.requests import Wire, as_json
+from agui.interrupts.refusal import INCOMPLETE, Refusal
+from agui.protocol import codec
+from agui.protocol.inputs import ResumeEntry
+from agui.protocol.outcomes import Interrupt
+
+
+class OpenInterrupt(Interrupt):
+    """An interrupt with the call that it is about. Each method makes an entry for a resume; none sends anything."""
+
+    tool_name: str | None = Field(default=None, exclude=True)
+    arguments: Any = Field(default=None, exclude=True)
+
+    def approve(self, *, payload: Any = None) -> ResumeEntry:
+        return self._decide(True, payload=payload)
+
+    def edit(self, arguments: Mapping[str, Any], *, payload: Any = None) -> ResumeEntry:
+        """Approve, with these in place of all the arguments."""
+        return self._decide(True, editedArgs=dict(arguments), payload=payload)
+
+    def deny(self, reason: str | None = None, *, payload: Any = None) -> ResumeEntry:
+        return self._decide(False, reason=reason, payload=payload)
+
+    def answer(self, value: Any) -> ResumeEntry:
+        """Answer a question. The value may be a Pydantic model or a dataclass."""
+        return self.resolve(as_json(value))
+
+    def _decide(self, approved: bool, **fields: Any) -> ResumeEntry:
+        return self.answer(
+            {"approved": approved} | {name: value for name, value in fields.items() if value is not None}
+        )
+
+
+def calls_by_id(messages: Iterable[Wire]) -> dict[str, Wire]:
+    return {call["id"]: call for message in messages for call in message.get("toolCalls", ())}
+
+
+def open_interrupts(interrupts: Sequence[Wire], messages: Iterable[Wire]) -> list[OpenInterrupt]:
+    opened = [OpenInterrupt.model_validate(interrupt) for interrupt in interrupts]
+    calls = calls_by_id(messages) if opened else {}
+    for interrupt in opened:
+        if call := calls.get(interrupt.tool_call_id or ""):
+            interrupt.tool_name = call["function"]["name"]
+            with suppress(codec.JsonError):
+                interrupt.arguments = codec.loads(call["function"]["arguments"] or "{}")
+    return opened
+
+
+def resume_entries(interrupts: Sequence[Interrupt], answers: Iterable[ResumeEntry | Wire]) -> list[Wire]:
+    """The answers in wire form. Raises `Refusal` unless each open interrupt has exactly one."""
+    entries = [ResumeEntry.model_validate(answer) for answer in answers]
+    given = Counter(entry.interrupt_id for entry in entries)
+    wanted = Counter({interrupt.id for interrupt in interrupts})
+    if given.keys() - wanted.keys():
+        raise Refusal("unknown-interrupt", "An answer names an interrupt that is not open.")
+    if given != wanted:
+        raise Refusal(
+            INCOMPLETE, f"Each open interrupt needs one answer or cancel: {len(wanted)} open, {len(entries)} given."
+        )
+    return [as_json(entry) for entry in entries]

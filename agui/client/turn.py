@@ -1,0 +1,129 @@
+"""One request's stream, read into what came of it."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal, cast
+
+from agui.client.errors import StreamError
+from agui.client.interrupts import OpenInterrupt, calls_by_id, open_interrupts
+from agui.client.requests import Wire
+from agui.protocol.chunks import ChunkExpander
+from agui.protocol.fold import Fold
+from agui.protocol.messages import ToolCall
+from agui.protocol.ordering import OrderError, StreamState
+from agui.protocol.outcomes import TokenUsage
+from agui.protocol.reading import EventError, UnknownEvent, event_to_wire
+
+if TYPE_CHECKING:
+    from agui.protocol.events import Event
+
+_OUTCOMES = ("success", "interrupt", "cancelled")
+
+
+@dataclass(kw_only=True)
+class Turn:
+    """What came of one request."""
+
+    outcome: Literal["success", "interrupt", "cancelled", "error"]
+    text: str
+    """What the agent said, with a blank line between messages. Subagents' text is left out."""
+    interrupts: list[OpenInterrupt]
+    pending_calls: list[ToolCall]
+    """Calls to frontend tools, which wait for `add_result`."""
+    tool_results: dict[str, Any]
+    """The content of each result that was streamed, by call id."""
+    result: Any
+    usage: list[TokenUsage]
+    wire_events: list[Wire] = field(repr=False)
+
+    @cached_property
+    def events(self) -> "list[Event]":
+        return [typed(event) for event in self.wire_events]
+
+
+def typed(event: Wire) -> "Event":
+    from agui.protocol.events import EVENT_MODELS
+
+    return cast("Event", EVENT_MODELS[event["type"]].model_validate(event))
+
+
+class TurnReader:
+    """Checks a stream and folds it. It reads on past `RUN_FINISHED`, which an error or another run may follow."""
+
+    def __init__(self, request: Wire) -> None:
+        self.fold = Fold(request["messages"], request.get("state"))
+        self.finished: Wire | None = None
+        self.error: Wire | None = None
+        self._frontend_tools = {tool["name"] for tool in request["tools"]}
+        self._chunks = ChunkExpander()
+        self._order = StreamState()
+        self._events: list[Wire] = []
+
+    def feed(self, received: object) -> list[Wire]:
+        """The events that one frame stands for: none if its type is unknown, and several for a chunk."""
+        try:
+            events = self._chunks.feed(event_to_wire(_without_unknown_outcome(received)))
+            for event in events:
+                self._order.feed(event)
+                self.fold.apply(event)
+                if event["type"] == "RUN_STARTED":
+                    self.error = None
+                elif event["type"] == "RUN_FINISHED":
+                    self.finished = event
+                elif event["type"] == "RUN_ERROR":
+                    self.error = event
+        except UnknownEvent:
+            return []
+        except (EventError, OrderError) as error:
+            raise StreamError(f"The stream broke the protocol: {error}") from error
+        self._events += events
+        return events
+
+    def end(self) -> Turn:
+        if self._order.phase not in ("finished", "failed"):
+            raise StreamError("The stream ended without RUN_FINISHED or RUN_ERROR")
+        finished, messages = self.finished or {}, self.fold.messages()
+        outcome = finished.get("outcome", {"type": "success"})
+        usage = (self.error or {}).get("usage") or finished.get("usage", ())
+        return Turn(
+            outcome="error" if self.error else outcome["type"],
+            text=self._text(),
+            interrupts=open_interrupts(outcome.get("interrupts", ()), messages),
+            pending_calls=[] if self.error or outcome["type"] == "cancelled" else self._pending(outcome, messages),
+            tool_results={event["toolCallId"]: event["content"] for event in self._of_type("TOOL_CALL_RESULT")},
+            result=finished.get("result"),
+            usage=[TokenUsage.model_validate(entry) for entry in usage],
+            wire_events=self._events,
+        )
+
+    def _of_type(self, kind: str) -> list[Wire]:
+        return [event for event in self._events if event["type"] == kind]
+
+    def _text(self) -> str:
+        said: dict[str, list[str]] = {
+            start["messageId"]: []
+            for start in self._of_type("TEXT_MESSAGE_START")
+            if start.get("role", "assistant") == "assistant" and "subagentRunId" not in start
+        }
+        for event in self._of_type("TEXT_MESSAGE_CONTENT"):
+            said.get(event["messageId"], []).append(event["delta"])
+        return "\n\n".join(filter(None, map("".join, said.values())))
+
+    def _pending(self, outcome: Wire, messages: list[Wire]) -> list[ToolCall]:
+        calls = calls_by_id(messages)
+        ids = outcome.get("pendingToolCallIds")
+        if ids is None:  # An interrupt outcome has no such list, and nor has a server from before 1.0.
+            settled = {item.get("toolCallId") for item in (*messages, *outcome.get("interrupts", ()))}
+            started = self._of_type("TOOL_CALL_START")
+            ids = [start["toolCallId"] for start in started if start["toolCallName"] in self._frontend_tools]
+            ids = [call_id for call_id in ids if call_id not in settled]
+        return [ToolCall.model_validate(calls[call_id]) for call_id in dict.fromkeys(ids) if call_id in calls]
+
+
+def _without_unknown_outcome(event: object) -> object:
+    """An outcome from a later version reads as none, as it does in the reference client."""
+    if isinstance(event, dict) and event.get("type") == "RUN_FINISHED" and isinstance(event.get("outcome"), dict):
+        kind = event["outcome"].get("type")
+        if isinstance(kind, str) and kind not in _OUTCOMES:
+            return event | {"outcome": None}
+    return event
