@@ -9,9 +9,6 @@ from agui.protocol.base import JsonObject, Omittable, WireModel
 from agui.protocol.messages import Message
 from agui.protocol.upgrade import upgrade_messages, upgrade_tool
 
-AS_SENT = "as-sent"
-"""A validation context that turns off the repair of older and looser forms."""
-
 
 class Tool(WireModel):
     """A tool that the client runs."""
@@ -57,7 +54,7 @@ class RunAgentInput(WireModel):
     def _upgrade(cls, value: Any, info: ValidationInfo) -> Any:
         if value is None and info.field_name != "messages":
             return []
-        if info.context == AS_SENT or not isinstance(value, list):
+        if not isinstance(value, list):
             return value
         if info.field_name == "tools":
             return [upgrade_tool(tool) for tool in value]

@@ -119,6 +119,13 @@ class StreamState:
         ]
         return events
 
+    def forget_closed(self) -> None:
+        """Forgets who owned the items that are closed, which bounds the memory that an endless run takes."""
+        still_open = {item for items in (self._texts, self._calls, self._thoughts, self._spans) for item in items.open}
+        for owners in (self._texts.owners, self._calls.owners, self._thoughts.owners, self._activity_owners):
+            for item in owners.keys() - still_open:
+                del owners[item]
+
     def _check_between_runs(self, kind: str) -> None:
         if kind == "RUN_STARTED" or (kind == "RUN_ERROR" and self.phase != "failed"):
             return

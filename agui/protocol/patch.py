@@ -96,8 +96,15 @@ def _existing_key(container: Any, token: str) -> Any:
 
 def _same_json(left: Any, right: Any) -> bool:
     """Equality as JSON has it: true is not 1."""
-    if isinstance(left, dict) and isinstance(right, dict):
-        return left.keys() == right.keys() and all(_same_json(item, right[key]) for key, item in left.items())
-    if isinstance(left, list) and isinstance(right, list):
-        return len(left) == len(right) and all(map(_same_json, left, right))
-    return isinstance(left, bool) == isinstance(right, bool) and bool(left == right)
+    pairs = [(left, right)]
+    while pairs:
+        left, right = pairs.pop()
+        if left is right:
+            continue
+        if isinstance(left, dict) and isinstance(right, dict) and left.keys() == right.keys():
+            pairs += [(item, right[key]) for key, item in left.items()]
+        elif isinstance(left, list) and isinstance(right, list) and len(left) == len(right):
+            pairs += zip(left, right, strict=True)
+        elif isinstance(left, dict | list) or isinstance(left, bool) != isinstance(right, bool) or left != right:
+            return False
+    return True

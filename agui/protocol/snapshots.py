@@ -10,7 +10,7 @@ _CLIENT_METADATA_KEY = "@ag-ui/client"
 
 
 def merge_snapshot(history: Sequence[Message], event: Mapping[str, Any]) -> list[Message]:
-    """Replaces by id, appends what is new and deletes what is left out, but for kinds that the snapshot does not own."""
+    """Replaces by id, appends what is new, and deletes what is left out unless the snapshot does not own its kind."""
     snapshot: list[Message] = event["messages"]
     by_id = {message["id"]: message for message in snapshot}
     roles = {message["role"] for message in snapshot}

@@ -1,0 +1,1 @@
+"""The live check: requests against a running server or an ASGI app."""

@@ -1,0 +1,220 @@
+"""The rules that need a memory of the thread: ids, calls and results, state and activities."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from agui.conformance.report import Report, show
+from agui.protocol.ordering import describe_owner
+from agui.protocol.patch import PatchError, apply_patch
+
+Wire = Mapping[str, Any]
+
+_UNKNOWN: Any = object()
+
+
+@dataclass(slots=True)
+class KnownCall:
+    name: str
+    parent: str | None
+    streamed: bool
+
+
+@dataclass(slots=True)
+class RunFacts:
+    """What is known of one run."""
+
+    started: Wire = field(default_factory=dict)
+    is_resume: bool = False
+    unanswered: dict[str, None] = field(default_factory=dict)
+    """The calls that this run started and has not answered, in order."""
+    results: dict[str, str] = field(default_factory=dict)
+    early_results: set[str] = field(default_factory=set)
+    speakers: set[str] = field(default_factory=set)
+    suspended: dict[str, list[str]] = field(default_factory=dict)
+    asked_the_old_way: bool = False
+
+
+class ThreadChecker:
+    """Without the request or a snapshot the history is unknown, and a reference to it gets the benefit of the doubt."""
+
+    def __init__(self, report: Report, request: Wire | None) -> None:
+        self.request = request
+        self.run = RunFacts()
+        self.calls: dict[str, KnownCall] = {}
+        self.knows_history = False
+        self.has_forgotten = False
+        self._flag = report.flag
+        self._messages: dict[str, tuple[str, str | None]] = {}  # The role, and a result's call.
+        self._activities: dict[str, tuple[Any, str | None]] = {}  # The content, and the owner.
+        self._run_ids: set[str] = set()
+        self._thread_id: str | None = None
+        self._state = _UNKNOWN
+        self._repeated_in_request: set[str] = set()
+        if request is not None:
+            self._thread_id = request["threadId"]
+            self._learn_request(request)
+
+    @property
+    def size(self) -> int:
+        return (
+            len(self._messages) + len(self.calls) + len(self._run_ids) + len(self.run.results) + len(self.run.speakers)
+        )
+
+    def forget(self) -> None:
+        """Drops what grows with the stream. The rules that need it then let references to the past through."""
+        self.has_forgotten, self.knows_history = True, False
+        self.run = RunFacts(self.run.started, self.run.is_resume)
+        for memory in (self._messages, self.calls, self._activities, self._run_ids):
+            memory.clear()
+
+    def feed(self, event: Wire) -> None:
+        kind = event["type"]
+        if kind == "SUBAGENT_STARTED" and event["subagentRunId"] in self.run.speakers:
+            self._flag("subagent-late-start", f"{show(event['subagentRunId'])} to start before its events", kind)
+        if "subagentRunId" in event:
+            self.run.speakers.add(event["subagentRunId"])
+        match kind:
+            case "RUN_STARTED":
+                self._start_run(event)
+            case "RUN_FINISHED":
+                self._finish_run(event)
+            case "TEXT_MESSAGE_START" | "REASONING_MESSAGE_START":
+                self._claim(event["messageId"], event.get("role", "assistant"))
+            case "TOOL_CALL_START":
+                self._start_call(event)
+            case "TOOL_CALL_RESULT":
+                self._take_result(event)
+            case "MESSAGES_SNAPSHOT":
+                self._take_snapshot(event["messages"])
+            case "STATE_SNAPSHOT":
+                self._state = event["snapshot"]
+            case "STATE_DELTA":
+                self._state = self._patch("the state", self._state, event["delta"])
+            case "ACTIVITY_SNAPSHOT":
+                self._show_activity(event)
+            case "ACTIVITY_DELTA":
+                self._patch_activity(event)
+            case "SUBAGENT_FINISHED" if event.get("outcome", {}).get("type") == "suspended":
+                self.run.suspended[event["subagentRunId"]] = event["outcome"].get("interruptIds", [])
+            case "CUSTOM" if event["name"] == "on_interrupt":
+                self.run.asked_the_old_way = True
+
+    def end(self) -> None:
+        last = self.run.started.get("runId")
+        if self.request is not None and last not in (None, self.request["runId"]):
+            self._flag("run-identity", f"the last run to be the requested {show(self.request['runId'])}", show(last))
+
+    def _learn_request(self, request: Wire) -> None:
+        self._state = request.get("state", {})
+        uses = Counter(message["id"] for message in request["messages"])
+        self._repeated_in_request = {message_id for message_id, count in uses.items() if count > 1}
+        self._learn(request["messages"])
+
+    def _learn(self, messages: Iterable[Wire]) -> None:
+        self.knows_history = True
+        for message in messages:
+            self._messages[message["id"]] = (message["role"], message.get("toolCallId"))
+            if message["role"] == "activity":
+                self._activities[message["id"]] = (message["content"], message.get("subagentRunId"))
+            for call in message.get("toolCalls", ()):
+                self.calls.setdefault(call["id"], KnownCall(call["function"]["name"], message["id"], streamed=False))
+
+    def _start_run(self, event: Wire) -> None:
+        if self._thread_id not in (None, event["threadId"]):
+            self._flag("run-identity", f"threadId {show(self._thread_id)}", show(event["threadId"]))
+        if event["runId"] in self._run_ids:
+            self._flag("run-identity", "a runId that is new in this thread", show(event["runId"]))
+        self._thread_id = event["threadId"]
+        self._run_ids.add(event["runId"])
+        if self.request is None and "input" in event:
+            self._learn_request(event["input"])
+        request = self.request or event.get("input")
+        self.run = RunFacts(event, is_resume=bool(request.get("resume")) if request else "parentRunId" in event)
+
+    def _finish_run(self, event: Wire) -> None:
+        for name in ("threadId", "runId"):
+            if (started := self.run.started.get(name, event[name])) != event[name]:
+                self._flag("run-identity", f"{name} {show(started)}, as on RUN_STARTED", show(event[name]))
+
+    def _claim(self, message_id: str, role: str, call_id: str | None = None) -> None:
+        earlier = self._messages.setdefault(message_id, (role, call_id))
+        if earlier != (role, call_id):
+            self._flag(
+                "message-id-reused", f"a new id for this {role} message", f"the id of an earlier {earlier[0]} message"
+            )
+
+    def _start_call(self, event: Wire) -> None:
+        call_id, parent = event["toolCallId"], event.get("parentMessageId")
+        call = KnownCall(event["toolCallName"], parent, streamed=True)
+        if earlier := self.calls.get(call_id):
+            if earlier.name != call.name or (earlier.streamed and earlier.parent != parent):
+                expected = f"{show(call_id)} to keep tool {show(earlier.name)} and parent {show(earlier.parent)}"
+                self._flag("call-reopened", expected, f"{show(call.name)} and {show(parent)}")
+            else:
+                self._flag("call-restreamed", f"no second start of {show(call_id)}", "TOOL_CALL_START")
+        elif call_id in self.run.early_results:
+            self._flag("result-without-call", f"{show(call_id)} to start before its result", "TOOL_CALL_START after it")
+        self.calls[call_id] = call
+        if call_id not in self.run.results:
+            self.run.unanswered[call_id] = None
+        if parent:
+            self._claim(parent, "assistant")
+
+    def _take_result(self, event: Wire) -> None:
+        call_id, message_id = event["toolCallId"], event["messageId"]
+        if call_id not in self.calls:
+            if self.knows_history:
+                self._flag("result-without-call", "a result for a call in the stream or in history", show(call_id))
+            else:
+                self.run.early_results.add(call_id)
+        if self.run.results.setdefault(call_id, message_id) != message_id:
+            self._flag("result-repeated", f"one result for {show(call_id)}", f"another, {show(message_id)}")
+        self.run.unanswered.pop(call_id, None)
+        self._claim(message_id, "tool", call_id)
+
+    def _take_snapshot(self, messages: list[Wire]) -> None:
+        uses = Counter(message["id"] for message in messages)
+        if repeated := [name for name, count in uses.items() if count > 1 and name not in self._repeated_in_request]:
+            self._flag("message-id-reused", "each id once in a snapshot", f"more than one of {show(repeated)}")
+        # Results are left out on purpose, to remove the stand-ins that some clients make up.
+        dropped = [
+            name for name, (role, _) in self._messages.items() if name not in uses and role in ("user", "assistant")
+        ]
+        if dropped:
+            self._flag("snapshot-drops-messages", "every message so far", f"a snapshot without {show(dropped)}")
+        self._messages.clear()
+        self._learn(messages)
+
+    def _show_activity(self, event: Wire) -> None:
+        message_id, owner = event["messageId"], event.get("subagentRunId")
+        self._claim(message_id, "activity")
+        if event.get("replace", True) or message_id not in self._activities:
+            self._activities[message_id] = (event["content"], owner)
+        elif owner not in (None, established := self._activities[message_id][1]):
+            expected = f"{show(message_id)} to stay with {describe_owner(established)}"
+            self._flag("owner-mismatch", expected, f"a snapshot from {describe_owner(owner)}", harmless=True)
+
+    def _patch_activity(self, event: Wire) -> None:
+        message_id = event["messageId"]
+        if message_id not in self._activities:
+            # A resumed run may go on with an activity, which clients do not send back.
+            if not self.run.is_resume and not self.has_forgotten:
+                self._flag("activity-baseline", f"ACTIVITY_SNAPSHOT for {show(message_id)}", "ACTIVITY_DELTA")
+            return
+        content, owner = self._activities[message_id]
+        content = self._patch(f"activity {show(message_id)}", content, event["patch"])
+        if content is not _UNKNOWN and not isinstance(content, dict):
+            self._flag("patch-failed", f"activity {show(message_id)} to stay an object", "a patch that replaces it")
+            content = _UNKNOWN
+        self._activities[message_id] = (content, owner)
+
+    def _patch(self, subject: str, document: Any, operations: list[Wire]) -> Any:
+        if document is _UNKNOWN:
+            return document
+        try:
+            return apply_patch(document, operations)
+        except PatchError as error:
+            self._flag("patch-failed", f"a patch that applies to {subject}", str(error))
+            return _UNKNOWN  # One finding is enough until the next snapshot.
