@@ -1,0 +1,91 @@
+"""A pause as a wire interrupt. Every client gets both our binding and TanStack's."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+from agui.interrupts.binding import BINDING_KEY, BindingKind
+from agui.interrupts.hashing import schema_hash
+from agui.interrupts.pause import Call, Pause, PauseKind, Schema
+from agui.protocol import codec
+
+_KINDS: dict[PauseKind, BindingKind] = {
+    "approval": "tool-approval",
+    "client-tool": "client-tool-execution",
+    "question": "question",
+    "limit": "limit",
+    "generic": "generic",
+}
+
+
+@dataclass(slots=True, kw_only=True)
+class Advertised:
+    """The schemas that one client is told about, and that the hashes cover."""
+
+    response: Schema | None
+    input: Schema | None = None
+    approve: Schema | None = None
+    deny: Schema | None = None
+    output: Schema | None = None
+    defined: bool = False
+    """The client has its own definition of this question."""
+
+
+def build_interrupt(pause: Pause, schemas: Advertised, *, token: str, run_id: str, index: int) -> dict[str, Any]:
+    prompt, call = pause.prompt, pause.call
+    common: dict[str, Any] = {"v": 1, "interruptId": token, "interruptedRunId": run_id}
+    if schemas.response is not None:
+        common["responseSchemaHash"] = schema_hash(schemas.response)
+    named = {"toolName": call.name, "toolCallId": call.id} if call else {}
+    ours = {"kind": _KINDS[pause.kind], **named}
+    theirs: dict[str, Any] = {"kind": "generic"}
+    beside: dict[str, Any] = {}
+
+    if call and pause.kind == "approval":
+        ours["inputSchemaHash"] = schema_hash(schemas.input)
+        ours["approvalSchemaHash"] = schema_hash({"approve": schemas.approve, "reject": schemas.deny})
+        beside = {"kind": "approval", "toolName": call.name, "input": _arguments(call)}
+        theirs = {**ours, "originalArgs": beside["input"]}
+        if schemas.input is not None:
+            beside["inputSchema"] = schemas.input
+    elif call and pause.kind == "client-tool":
+        ours["outputSchemaHash"] = schema_hash(schemas.output)
+        theirs = dict(ours)
+        beside = {"kind": "client_tool", "toolName": call.name, "input": _arguments(call)}
+    elif contract := prompt.contract:
+        ours |= {"contract": contract["name"], "contractVersion": contract["version"]}
+        beside = {"agui:request": contract["request"]}
+        if schemas.defined:
+            theirs |= {"definitionId": contract["name"], "key": contract["key"], "batchIndex": index}
+            if schemas.input is not None:
+                theirs["payloadSchemaHash"] = schema_hash(schemas.input)
+                beside["tanstack:interruptPayload"] = contract["request"]
+
+    interrupt = {
+        "id": token,
+        "reason": prompt.reason,
+        "message": prompt.message,
+        "toolCallId": call.id if call else None,
+        "subagentRunId": pause.subagent_run_id,
+        "responseSchema": schemas.response,
+        # A date that has passed jams CopilotKit 1.83, so the default deadline stays inside the seal.
+        "expiresAt": None if pause.expires_in is None else _timestamp(pause.deadline),
+        "metadata": {
+            **(prompt.metadata or {}),
+            **beside,
+            BINDING_KEY: common | ours,
+            "tanstack:interruptBinding": common | theirs | {"generation": 0},
+        },
+    }
+    return {key: value for key, value in interrupt.items() if value is not None}
+
+
+def _arguments(call: Call) -> Any:
+    try:
+        return codec.loads(call.arguments or "{}")
+    except codec.JsonError:
+        return {}
+
+
+def _timestamp(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")

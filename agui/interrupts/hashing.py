@@ -1,0 +1,51 @@
+"""Digests: short ones of our own, and the schema hashes that TanStack's client recomputes."""
+
+import base64
+import hashlib
+import json
+import math
+import re
+from typing import Any
+
+import rfc8785
+
+_LONE_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def base64url(data: bytes) -> str:
+    return base64.urlsafe_b64encode(data).rstrip(b"=").decode()
+
+
+def digest(*parts: Any, size: int = 16) -> str:
+    """A digest of JSON values. Seals and store keys depend on it, so its output may never change."""
+    text = json.dumps(parts, sort_keys=True, separators=(",", ":"))
+    return base64url(hashlib.sha256(text.encode()).digest()[:size])
+
+
+def schema_hash(schema: Any) -> str:
+    """TanStack's hash of a schema. It hashes an absent one as the bare word `undefined`."""
+    text = "undefined" if schema is None else canonical_json(schema)
+    return "sha256:" + hashlib.sha256(text.encode()).hexdigest()
+
+
+def canonical_json(value: Any) -> str:
+    """RFC 8785, widened to what JavaScript also prints: lone surrogates, and integers that round."""
+    if isinstance(value, dict):
+        keys = sorted(value, key=_utf16)
+        return "{" + ",".join(f"{canonical_json(key)}:{canonical_json(value[key])}" for key in keys) + "}"
+    if isinstance(value, list | tuple):
+        return "[" + ",".join(map(canonical_json, value)) + "]"
+    if isinstance(value, str):
+        text = json.dumps(_utf16(value).decode("utf-16-be", "surrogatepass"), ensure_ascii=False)
+        return _LONE_SURROGATE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
+    if value is None or isinstance(value, bool):
+        return json.dumps(value)
+    try:
+        number = float(value)
+    except OverflowError:
+        return "null"
+    return rfc8785.dumps(number).decode() if math.isfinite(number) else "null"
+
+
+def _utf16(text: str) -> bytes:
+    return text.encode("utf-16-be", "surrogatepass")

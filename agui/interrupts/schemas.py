@@ -1,0 +1,82 @@
+"""Rewriting JSON Schemas, and checking a value against one."""
+
+from collections.abc import Callable
+from typing import Any
+
+from agui.interrupts.hashing import digest
+from agui.interrupts.pause import Schema
+
+_MAPS = frozenset({"properties", "patternProperties", "$defs", "definitions", "dependentSchemas"})
+_NESTED = frozenset(
+    {"items", "prefixItems", "additionalItems", "additionalProperties", "propertyNames", "contains"}
+    | {"allOf", "anyOf", "oneOf", "not", "if", "then", "else", "unevaluatedItems", "unevaluatedProperties"}
+)
+_PROSE = frozenset({"title", "description", "examples"})
+_MAX_INLINED = 500
+
+
+def rewrite(schema: Any, change: Callable[[Schema], Schema]) -> Any:
+    """Apply `change` to every subschema, innermost first. Property names and constants are left alone."""
+    if isinstance(schema, list):
+        return [rewrite(item, change) for item in schema]
+    if not isinstance(schema, dict):
+        return schema
+    copy = dict(schema)
+    for keyword, value in schema.items():
+        if keyword in _MAPS and isinstance(value, dict):
+            copy[keyword] = {name: rewrite(item, change) for name, item in value.items()}
+        elif keyword in _NESTED:
+            copy[keyword] = rewrite(value, change)
+    return change(copy)
+
+
+def self_contained(schema: Schema) -> Schema:
+    """The schema with its references written out, so that it can be put inside another.
+
+    A recursive reference becomes "any value"; so do all after the first few hundred, which bounds the size.
+    """
+    definitions = {
+        f"#/{key}/{name}": item for key in ("$defs", "definitions") for name, item in schema.get(key, {}).items()
+    }
+    inlined = 0
+
+    def expand(node: Any, inside: frozenset[str]) -> Any:
+        def inline(part: Schema) -> Schema:
+            nonlocal inlined
+            reference = part.pop("$ref", None)
+            if reference in inside or not isinstance(definitions.get(reference), dict) or inlined >= _MAX_INLINED:
+                return part
+            inlined += 1
+            return {**expand(definitions[reference], inside | {reference}), **part}
+
+        return rewrite(node, inline)
+
+    root = {key: value for key, value in schema.items() if key not in ("$defs", "definitions", "$schema")}
+    expanded: Schema = expand(root, frozenset())
+    return expanded
+
+
+def shape_digest(*schemas: Schema | None) -> str:
+    """A digest of what the schemas accept. Rewording a description does not change it."""
+    return digest(rewrite(list(schemas), lambda part: {k: v for k, v in part.items() if k not in _PROSE}), size=9)
+
+
+def find_fault(value: Any, schema: Schema) -> tuple[list[str | int], str] | None:
+    """The path of the first thing wrong with the value and a description that does not repeat it, or None."""
+    from jsonschema import Draft202012Validator
+    from jsonschema.exceptions import best_match
+    from jsonschema.validators import validator_for
+    from referencing import Registry
+
+    # An empty registry, because the default one downloads references.
+    validator = validator_for(schema, default=Draft202012Validator)(schema, registry=Registry())
+    first = next(validator.iter_errors(value), None)
+    if first is None:
+        return None
+    error = best_match([first])
+    path: list[str | int] = list(error.absolute_path)
+    if error.validator == "required":
+        return [*path, next(name for name in error.validator_value if name not in error.instance)], "is required"
+    if error.validator in ("anyOf", "oneOf", "not", None):
+        return path, "fits none of the allowed forms"
+    return path, f"does not meet {error.validator}: {str(error.validator_value)[:200]}"
