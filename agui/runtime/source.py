@@ -40,6 +40,10 @@ class RunFailure(Exception):
         self.code = code
 
 
+class NotStarted(RunFailure):
+    """Claimed work failed before it could have any effect, so the same answer may be sent again."""
+
+
 @dataclass(slots=True, kw_only=True)
 class Answer:
     """A person's answer to one pause, whose seal opened."""

@@ -1,0 +1,1 @@
+"""The one path that a run takes: gate, source, guard, seals."""

@@ -1,0 +1,32 @@
+"""What the model and the client are told of a call that has no result of its own."""
+
+from agui.interrupts.pause import Pause
+from agui.runtime.source import Settled, Status
+
+UNKNOWN = Settled("Outcome unknown: this call may or may not have taken effect. Check before repeating it.", "unknown")
+TIMED_OUT = Settled(
+    "Outcome unknown: the tool timed out, and may still take effect. Check before repeating it.", "unknown"
+)
+INTERRUPTED = Settled("Outcome unknown: the run ended before this call had a result.", "unknown")
+UNCHECKED = Settled("Outcome unknown: the record of this call could not be read. Check before repeating it.", "unknown")
+NEVER_STARTED = Settled("Not run: the server stopped before it started this call.", "not-run")
+UNFINISHED = Settled("This call started, then paused for an answer. It has not finished.", "error")
+ERASED = Settled("This call was settled, but its result has since been erased.", "ok")
+IN_BACKGROUND = Settled("The work goes on in the background.", "ok")
+CANCELLED = "the user cancelled it"
+
+
+async def never_started() -> Settled:
+    """Work for a claimed call that will not be started after all."""
+    return NEVER_STARTED
+
+
+def no_record(why: str, status: Status = "unknown") -> Settled:
+    return Settled(f"There is no record of this call running: {why}.", status)
+
+
+def stopped(pause: Pause | None, why: str, status: Status = "not-run") -> Settled:
+    """The result of a call whose pause was closed. Only an approval comes before any of the tool's code."""
+    if pause is None or pause.kind == "approval":
+        return Settled(f"Not run: {why}.", status)
+    return Settled(f"Stopped at a pause before it finished: {why}.", "error" if status == "not-run" else status)
