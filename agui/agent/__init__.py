@@ -1,0 +1,1 @@
+"""The tool loop, and everything that a developer hangs on it."""

@@ -1,0 +1,82 @@
+"""When a call needs a person, what they are shown, and who may answer."""
+
+import inspect
+import re
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from agui.agent.functions import awaited
+from agui.interrupts.pause import MAX_LIFETIME
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Approval:
+    """A tool's approval setting.
+
+    `when`, `message` and `approver` may be sync or async functions. Each is given what its parameters name: any of
+    the tool's arguments, `args` (all of them, as a dict), `caller`, and for the first two, `ctx`. For `approver`,
+    `caller` is whoever answers, and `requester` is whose run it is.
+    """
+
+    when: Callable[..., Any] | None = None
+    """Ask only if this is true. If it raises, the call is asked about."""
+    message: str | Callable[..., Any] | None = None
+    """In text, `{name}` stands for that argument."""
+    editable: bool | Collection[str] = True
+    """Whether the approver may change the arguments, or which of them."""
+    expires_in: float | None = None
+    """Seconds. Without it the seal lasts 24 hours, and no `expiresAt` is sent."""
+    approver: Callable[..., Any] | None = None
+    """Who may answer. Without it, only the caller whose run it is."""
+    approve_payload: Any = None
+    """The type of a value that must come with an approval. The tool finds it in `ctx.approval.payload`."""
+    deny_payload: Any = None
+    """The type of a value that may come with a denial. The model is told of it."""
+
+    def __post_init__(self) -> None:
+        check_lifetime(self.expires_in)
+        if isinstance(self.editable, str):
+            raise TypeError("editable is True, False or a list of argument names")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Decision:
+    """The approval that let a call run."""
+
+    by: str
+    """The id of the caller who approved."""
+    payload: Any = None
+    edited: bool = False
+
+
+def check_lifetime(seconds: float | None) -> None:
+    if seconds is not None and not 0 < seconds <= MAX_LIFETIME:
+        raise ValueError(f"expires_in must be above 0 and at most {MAX_LIFETIME} seconds (30 days)")
+
+
+class Rule:
+    """A developer's function, called with the values that its parameters name."""
+
+    def __init__(self, function: Callable[..., Any], what: str, offered: Collection[str], unnamed: str) -> None:
+        self._function = function
+        parameters = inspect.signature(function).parameters.values()
+        self._wants_all = any(item.kind is item.VAR_KEYWORD for item in parameters)
+        named = [item for item in parameters if item.kind not in (item.VAR_KEYWORD, item.VAR_POSITIONAL)]
+        self._sources = {item.name: item.name for item in named if item.name in offered}
+        unknown = [item.name for item in named if item.name not in offered and item.default is item.empty]
+        # As in `approver=lambda user: ...`. A mistyped argument name must not pass, so `when` has no such default.
+        if unnamed and len(unknown) == 1 and unnamed not in self._sources:
+            self._sources[unknown.pop()] = unnamed
+        if unknown:
+            raise TypeError(f"{what} takes {unknown[0]!r}, but can be given only: {', '.join(sorted(offered))}")
+
+    async def __call__(self, arguments: Mapping[str, Any], **extras: Any) -> Any:
+        # An argument called `caller` is the model's word, and must not stand in for the real one.
+        values = {"args": dict(arguments), **arguments, **extras}
+        chosen = {name: values[source] for name, source in self._sources.items()}
+        return await awaited(self._function(**({**arguments, **chosen} if self._wants_all else chosen)))
+
+
+def fill_in(template: str, arguments: Mapping[str, Any]) -> str:
+    return re.sub(r"\{(\w+)\}", lambda match: str(arguments.get(match[1], match[0])), template)

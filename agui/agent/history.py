@@ -1,0 +1,199 @@
+"""From whatever history a client sent to one that strict providers accept.
+
+It starts with the user. Each call has a usable, unique id and an object for arguments, and is followed at once by
+exactly one result. Nothing is empty, and no two assistant messages are neighbours.
+"""
+
+import re
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from itertools import groupby
+from operator import itemgetter
+from typing import Any, Literal
+
+from pydantic import ValidationError
+
+from agui.agent.errors import ToolError
+from agui.agent.tools import Tool, parse_arguments
+from agui.agent.values import Shape, describe_faults
+from agui.dialects.standard import STATUS_KEY
+from agui.interrupts.calls import SUBAGENT_PREFIX
+from agui.interrupts.hashing import digest
+from agui.protocol import codec
+from agui.runtime import outcomes
+
+Message = dict[str, Any]
+SystemMessages = Literal["drop", "user", "trust"]
+
+SIGNATURE_KEY = "agui:signature"
+"""A provider's signature, in a call's metadata as well, since TanStack keeps that but not `encryptedValue`."""
+APPROVE_PREFIX = "agui_approve_"
+"""A frontend call that waits for approval is shown under this, or the client would run it straight away."""
+
+_USABLE_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
+_NOT_IN_NAMES = re.compile(r"[^A-Za-z0-9_-]")
+
+
+def handed_over_id(call_id: str) -> str:
+    """The id under which an approved frontend call is given to the client."""
+    return f"call_{digest('hand over', call_id)}"
+
+
+def without_subagents(messages: Iterable[Message]) -> list[Message]:
+    """The root agent's own messages. Some clients drop the tags, or move a subagent's calls into the root's message."""
+    own = []
+    for message in messages:
+        if "subagentRunId" in message or message["id"].startswith(SUBAGENT_PREFIX):
+            continue
+        if "toolCalls" in message:
+            calls = [call for call in message["toolCalls"] if not call["id"].startswith(SUBAGENT_PREFIX)]
+            message = {**message, "toolCalls": calls}
+        own.append(message)
+    return own
+
+
+def model_history(messages: list[Message], system: SystemMessages, tools: Mapping[str, Tool]) -> list[Message]:
+    results = _pair_results(messages)
+    history: list[Message] = []
+    used_ids: set[str] = set()
+    reasoning: list[Message] = []
+    neighbours = False
+    for message in messages:
+        role = message["role"]
+        if role == "assistant":
+            if history and history[-1]["role"] == "assistant":
+                neighbours = True
+            if reasoning or "toolCalls" in message or not message.get("content"):
+                _add_turn(history, message, reasoning, results, used_ids, tools)
+                reasoning = []
+            else:
+                history.append(message)
+        elif role == "user":
+            if message["content"]:
+                history.append(message)
+            if reasoning:
+                reasoning = []
+        elif role == "reasoning":
+            reasoning.append(message)
+        elif role in ("system", "developer") and system != "drop" and message["content"]:
+            history.append(
+                {"id": message["id"], "role": "system" if system == "trust" else "user", "content": message["content"]}
+            )
+    first = next((i for i, message in enumerate(history) if message["role"] != "system"), len(history))
+    if first == len(history) or history[first]["role"] != "user":
+        history.insert(first, {"id": "start", "role": "user", "content": "(The conversation begins.)"})
+    return _join_assistants(history) if neighbours else history
+
+
+class _Results:
+    def __init__(self) -> None:
+        self.call_ids: set[str] = set()
+        self.by_call: dict[int, Message] = {}
+        """Keyed by the call's identity, since ids may repeat."""
+
+
+def _pair_results(messages: list[Message]) -> _Results:
+    """Each result belongs to the latest call before it with that id, or failing that, the first after it."""
+    results = _Results()
+    latest: dict[str, Message] = {}
+    early: dict[str, Message] = {}
+    for message in messages:
+        if "toolCallId" in message:
+            if call := latest.get(message["toolCallId"]):
+                results.by_call[id(call)] = message
+            else:
+                early[message["toolCallId"]] = message
+        elif "toolCalls" in message:
+            for call in message["toolCalls"]:
+                latest[call["id"]] = call
+                if call["id"] in early:
+                    results.by_call[id(call)] = early.pop(call["id"])
+    results.call_ids = set(latest)
+    return results
+
+
+def _add_turn(
+    history: list[Message],
+    message: Message,
+    reasoning: list[Message],
+    results: _Results,
+    used_ids: set[str],
+    tools: Mapping[str, Tool],
+) -> None:
+    calls, answers = [], []
+    for call in message.get("toolCalls", ()):
+        name = call["function"]["name"]
+        if name.startswith(APPROVE_PREFIX) and handed_over_id(call["id"]) in results.call_ids:
+            continue
+        name = name.removeprefix(APPROVE_PREFIX)
+        call_id = call["id"]
+        while call_id in used_ids or not _USABLE_ID.fullmatch(call_id):
+            call_id = f"call_{digest(call_id, len(used_ids))}"
+        used_ids.add(call_id)
+        calls.append(_clean_call(call, call_id, name))
+        content = _result_content(results.by_call.get(id(call)), tools.get(name))
+        answers.append({"id": f"result_{call_id}", "role": "tool", "toolCallId": call_id, "content": content})
+    turn = {
+        "content": message.get("content"),
+        "toolCalls": calls,
+        "reasoning": "".join(item["content"] for item in reasoning),
+        "reasoningSignature": next(
+            (item["encryptedValue"] for item in reversed(reasoning) if "encryptedValue" in item), None
+        ),
+    }
+    if turn["content"] or calls:
+        history.append({"id": message["id"], "role": "assistant"} | {key: item for key, item in turn.items() if item})
+        history += answers
+
+
+def _join_assistants(history: list[Message]) -> list[Message]:
+    joined: list[Message] = []
+    for role, neighbours in groupby(history, itemgetter("role")):
+        start = len(joined)
+        joined += neighbours
+        if role == "assistant" and len(joined) > start + 1:
+            parts = joined[start:]
+            merged = {key: value for part in parts for key, value in part.items()}
+            joined[start:] = [merged | {"content": "\n\n".join(part["content"] for part in parts if "content" in part)}]
+    return joined
+
+
+def _clean_call(call: Message, call_id: str, name: str) -> Message:
+    arguments = call["function"].get("arguments", "")
+    try:
+        arguments = arguments if parse_arguments(arguments) else "{}"
+    except ToolError:
+        arguments = "{}"
+    function = {"name": _NOT_IN_NAMES.sub("_", name)[:64] or "unnamed", "arguments": arguments}
+    signature = call.get("encryptedValue") or call.get("metadata", {}).get(SIGNATURE_KEY)
+    clean = {"id": call_id, "type": "function", "function": function}
+    return clean | {"encryptedValue": signature} if isinstance(signature, str) else clean
+
+
+def _result_content(result: Message | None, tool: Tool | None) -> Any:
+    if result is None:
+        return outcomes.UNKNOWN.content
+    content = result["content"]
+    if error := result.get("error"):
+        return (
+            f"Error: {error}\n{content}".strip() if isinstance(content, str) and content != error else f"Error: {error}"
+        )
+    if tool is not None and tool.output and STATUS_KEY not in result.get("metadata", ()):
+        return _checked_output(content, tool.output)
+    return content or "(no output)"
+
+
+def _checked_output(content: Any, shape: Shape) -> Any:
+    """A frontend tool's result comes as a tool message, which no gate has seen. Clients send text either way."""
+    readings = [content]
+    with suppress(codec.JsonError):
+        readings += [codec.loads(content)] if isinstance(content, str) else []
+    problem = ""
+    for reading in readings:
+        try:
+            shape.read(reading)
+        except ValidationError as error:
+            problem = describe_faults(error)
+        else:
+            return content or "(no output)"
+    return f"Error: the call gave no valid output ({problem})."

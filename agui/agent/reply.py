@@ -1,0 +1,212 @@
+"""One model call: its deltas as events, and the message that they add up to."""
+
+import logging
+from collections.abc import Callable, Sequence
+from contextlib import aclosing
+from dataclasses import dataclass, field
+
+from agui.agent.frame import Frame, Message
+from agui.agent.history import SIGNATURE_KEY
+from agui.dialects.standard import Event
+from agui.interrupts.pause import Call
+from agui.models.base import CallArguments, CallStart, Delta, ModelError, ModelRequest, Reasoning, Usage
+from agui.runtime.source import RunFailure
+from agui.runtime.telemetry import Operation
+
+MAX_CALLS = 256
+MAX_CHARACTERS = 8_000_000
+
+log = logging.getLogger("agui.agent")
+
+
+@dataclass(slots=True)
+class Draft:
+    id: str
+    name: str
+    signature: str | None = None
+    parts: list[str] = field(default_factory=list)
+    shown: str | None = None
+    """The name under which it was streamed; None until it is."""
+
+    @property
+    def call(self) -> Call:
+        return Call(self.id, self.shown or self.name, "".join(self.parts))
+
+
+class ReplyWriter:
+    """Streams what it may, and keeps the rest until `release`.
+
+    `show` gives the name that the client sees for a call, or None to keep the call back.
+    """
+
+    def __init__(self, frame: Frame, show: Callable[[Draft], str | None], *, hold_text: bool = False) -> None:
+        self._frame = frame
+        self._show = show
+        self._live = not hold_text
+        self._id = frame.new_id("msg")
+        self._reasoning_id = f"{self._id}_reasoning"
+        self._open = ""
+        self._size = 0
+        self._text: list[str] = []
+        self._reasoning: list[str] = []
+        self._signature: str | None = None
+        self._usage: Usage | None = None
+        self.drafts: dict[int, Draft] = {}
+
+    @property
+    def text(self) -> str:
+        return "".join(self._text)
+
+    async def stream(self, request: ModelRequest) -> None:
+        model, emit = self._frame.agent.model, self._frame.tree.run.emit
+        attributes = {"gen_ai.provider.name": model.provider, "gen_ai.request.model": model.name}
+        with Operation("chat", model.name, attributes) as operation:
+            try:
+                async with aclosing(model.stream(request)) as batches:
+                    async for deltas in batches:
+                        if events := self.feed(deltas):
+                            await emit(events)
+            except RunFailure:
+                raise
+            except ModelError as error:
+                raise RunFailure(str(error), code=error.code) from error
+            except Exception as error:
+                log.exception("the model %s failed", model.name)
+                raise RunFailure("The model failed. The server's log has the cause.", code="model-error") from error
+            finally:
+                if usage := self._usage:
+                    self._frame.tree.count_usage(model, usage)
+                    operation.count_tokens(input=usage.input_tokens, output=usage.output_tokens)
+
+    def feed(self, deltas: Sequence[Delta]) -> list[Event]:
+        """This runs for every delta."""
+        events: list[Event] = []
+        for delta in deltas:
+            if not isinstance(delta, str):
+                self._feed_other(delta, events)
+            elif delta:
+                self._size += len(delta)
+                self._text.append(delta)
+                if self._live:
+                    if self._open != "text":
+                        self._switch("text", events)
+                    events.append({"type": "TEXT_MESSAGE_CONTENT", "messageId": self._id, "delta": delta})
+        if self._size > MAX_CHARACTERS or len(self.drafts) > MAX_CALLS:
+            message = f"The model's reply is over {MAX_CHARACTERS:,} characters or {MAX_CALLS} tool calls."
+            raise RunFailure(message, code="reply-too-large")
+        return self._tagged(events)
+
+    def release(self, show: Callable[[Draft], str | None], text: str | None = None) -> list[Event]:
+        """The events for whatever was kept back, with `text` in place of the model's, and for the end of the reply."""
+        events: list[Event] = []
+        if not self._live:
+            held: list[Delta] = [Reasoning("".join(self._reasoning)), self.text if text is None else text]
+            self._live, self._reasoning, self._text, self._size = True, [], [], 0
+            events += self.feed(held)
+        self._show = show
+        for draft in self.drafts.values():
+            if draft.shown is None:
+                self._announce(draft, events)
+        self._switch("", events)
+        if self._signature:
+            if not self._reasoning:
+                self._switch("reasoning", events)
+                self._switch("", events)
+            events.append(_encrypted("message", self._reasoning_id, self._signature))
+        for draft in self.drafts.values():
+            if draft.shown is not None:
+                metadata = {"metadata": {SIGNATURE_KEY: draft.signature}} if draft.signature else {}
+                events.append({"type": "TOOL_CALL_END", "toolCallId": draft.id, **metadata})
+                events += [_encrypted("tool-call", draft.id, draft.signature)] if draft.signature else []
+        return self._tagged(events)
+
+    def close(self) -> list[Event]:
+        """End a reply that is not to be used. What was kept back stays unseen."""
+        events: list[Event] = []
+        self._switch("", events)
+        return self._tagged(events)
+
+    def messages(self, *, with_calls: bool = True) -> list[Message]:
+        messages: list[Message] = []
+        if self._reasoning or self._signature:
+            signed = {"encryptedValue": self._signature} if self._signature else {}
+            messages.append(
+                {"id": self._reasoning_id, "role": "reasoning", "content": "".join(self._reasoning), **signed}
+            )
+        calls = [
+            {
+                "id": draft.id,
+                "type": "function",
+                "function": {"name": draft.call.name, "arguments": draft.call.arguments},
+            }
+            | ({"encryptedValue": draft.signature} if draft.signature else {})
+            for draft in (self.drafts.values() if with_calls else ())
+        ]
+        return [*messages, {"id": self._id, "role": "assistant", "content": self.text, "toolCalls": calls}]
+
+    def _feed_other(self, delta: Delta, events: list[Event]) -> None:
+        if isinstance(delta, Reasoning):
+            self._signature = delta.signature or self._signature
+            self._size += len(delta.text)
+            if delta.text:
+                self._reasoning.append(delta.text)
+            if delta.text and self._live:
+                self._switch("reasoning", events)
+                events.append(
+                    {"type": "REASONING_MESSAGE_CONTENT", "messageId": self._reasoning_id, "delta": delta.text}
+                )
+        elif isinstance(delta, CallStart) and delta.index not in self.drafts:
+            draft = self.drafts[delta.index] = Draft(
+                self._frame.call_id(delta.id), delta.name or "unnamed", delta.signature
+            )
+            self._announce(draft, events)
+        elif isinstance(delta, CallArguments) and delta.index in self.drafts:
+            draft = self.drafts[delta.index]
+            draft.signature = delta.signature or draft.signature
+            self._size += len(delta.text)
+            draft.parts.append(delta.text)
+            if delta.text and draft.shown:
+                events.append({"type": "TOOL_CALL_ARGS", "toolCallId": draft.id, "delta": delta.text})
+        elif isinstance(delta, Usage):
+            self._usage = delta
+        else:
+            raise RunFailure("The model's stream made no sense.", code="model-error")
+
+    def _announce(self, draft: Draft, events: list[Event]) -> None:
+        draft.shown = self._show(draft)
+        if draft.shown is None:
+            return
+        self._switch("", events)
+        events.append(
+            {
+                "type": "TOOL_CALL_START",
+                "toolCallId": draft.id,
+                "toolCallName": draft.shown,
+                "parentMessageId": self._id,
+            }
+        )
+        if arguments := "".join(draft.parts):
+            events.append({"type": "TOOL_CALL_ARGS", "toolCallId": draft.id, "delta": arguments})
+
+    def _switch(self, kind: str, events: list[Event]) -> None:
+        if kind == self._open:
+            return
+        text, reasoning = {"messageId": self._id}, {"messageId": self._reasoning_id}
+        if self._open == "text":
+            events.append({"type": "TEXT_MESSAGE_END", **text})
+        elif self._open == "reasoning":
+            events += [{"type": "REASONING_MESSAGE_END", **reasoning}, {"type": "REASONING_END", **reasoning}]
+        if kind == "text":
+            events.append({"type": "TEXT_MESSAGE_START", **text, "role": "assistant"})
+        elif kind == "reasoning":
+            events.append({"type": "REASONING_START", **reasoning})
+            events.append({"type": "REASONING_MESSAGE_START", **reasoning, "role": "reasoning"})
+        self._open = kind
+
+    def _tagged(self, events: list[Event]) -> list[Event]:
+        tag = self._frame.tag
+        return [event | tag for event in events] if tag else events
+
+
+def _encrypted(subtype: str, entity_id: str, value: str) -> Event:
+    return {"type": "REASONING_ENCRYPTED_VALUE", "subtype": subtype, "entityId": entity_id, "encryptedValue": value}

@@ -1,0 +1,166 @@
+"""A tool: its schema from a function's signature, and its settings."""
+
+import inspect
+import re
+import typing
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Annotated, Any
+
+import docstring_parser
+from pydantic import ConfigDict, Field, ValidationError, create_model
+
+from agui.agent.approval import Approval, Rule
+from agui.agent.context import Context
+from agui.agent.errors import ToolError
+from agui.agent.functions import developer_names, resolve_annotation
+from agui.agent.values import Shape, describe_faults
+from agui.interrupts.pause import ClientSchemas, Schema
+from agui.interrupts.schemas import shape_digest
+from agui.models.base import ToolSpec
+from agui.protocol import codec
+
+if TYPE_CHECKING:
+    from agui.agent.agent import Agent
+
+RESERVED_PREFIX = "agui_"
+VALID_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
+
+
+@dataclass(kw_only=True, eq=False)
+class Tool:
+    name: str
+    description: str
+    parameters: Schema
+    read_values: Callable[[dict[str, Any]], dict[str, Any]] = dict
+    """Validates parsed arguments into the function's keyword arguments."""
+    function: Callable[..., Any] | None = None
+    context_parameter: str | None = None
+    subagent: "Agent | None" = None
+    frontend: bool = False
+    output: Shape | None = None
+    approval: Approval | None = None
+    timeout: float | None = None
+    idempotent: bool = False
+    client_schemas: ClientSchemas | None = None
+    rules: dict[str, Rule] = field(default_factory=dict)
+    payloads: dict[bool, Shape] = field(default_factory=dict)
+    """The type of the payload, for approving (True) and denying (False)."""
+
+    def __post_init__(self) -> None:
+        if self.timeout is not None and self.timeout <= 0:
+            raise ValueError(f"the timeout of {self.name} must be above 0 seconds")
+        approval = self.approval
+        if approval is None:
+            return
+        arguments = set(self.parameters.get("properties", ()))
+        if not isinstance(approval.editable, bool) and (unknown := set(approval.editable) - arguments):
+            raise ValueError(f"editable names {min(unknown)!r}, which is no argument of {self.name}")
+        for name, extra, unnamed in (("when", "ctx", ""), ("message", "ctx", ""), ("approver", "requester", "caller")):
+            if callable(function := getattr(approval, name)):
+                self.rules[name] = Rule(
+                    function, f"{name} of {self.name}", {*arguments, "args", "caller", extra}, unnamed
+                )
+        for approved, annotation in ((True, approval.approve_payload), (False, approval.deny_payload)):
+            if annotation is not None:
+                self.payloads[approved] = Shape(annotation)
+
+    @cached_property
+    def spec(self) -> ToolSpec:
+        return ToolSpec(self.name, self.description, self.parameters)
+
+    @cached_property
+    def version(self) -> str:
+        """Changes when a pause raised for this tool can no longer be trusted to mean the same."""
+        payloads = [self.payloads[branch].schema if branch in self.payloads else None for branch in (True, False)]
+        return shape_digest(self.parameters, *payloads, {"frontend": self.frontend})
+
+    def read_arguments(self, text: str) -> dict[str, Any]:
+        """The validated arguments. Raises `ToolError`, with a message for the model."""
+        try:
+            return self.read_values(parse_arguments(text))
+        except ValidationError as error:
+            raise ToolError(f"Invalid arguments: {describe_faults(error)}") from error
+
+
+def parse_arguments(text: str) -> dict[str, Any]:
+    try:
+        parsed = codec.loads(text.strip() or "{}")
+    except codec.JsonError as error:
+        raise ToolError(f"Invalid arguments: not JSON ({error}).") from error
+    if not isinstance(parsed, dict) or codec.is_too_deep(parsed, codec.MAX_DEPTH // 2):
+        raise ToolError(f"Invalid arguments: expected a JSON object, at most {codec.MAX_DEPTH // 2} levels deep.")
+    return parsed
+
+
+def approval_of(setting: bool | Approval | None) -> Approval | None:
+    if setting is not None and not isinstance(setting, bool | Approval):
+        raise TypeError("approval is True, False or an Approval; for a rule, use Approval(when=...)")
+    return Approval() if setting is True else setting or None
+
+
+def declared_tool(declaration: Mapping[str, Any]) -> Tool:
+    """A frontend tool from the request. The client checks its arguments."""
+    parameters = declaration.get("parameters")
+    if not isinstance(parameters, dict) or not parameters:
+        parameters = {"type": "object", "properties": {}}
+    return Tool(
+        name=declaration["name"], description=declaration.get("description", ""), parameters=parameters, frontend=True
+    )
+
+
+def function_tool(function: Callable[..., Any], *, name: str | None, description: str | None, **settings: Any) -> Tool:
+    name = name or getattr(function, "__name__", "")
+    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+        raise TypeError(f"the tool {name} is a generator; return its result, and report progress with ctx.progress")
+    signature, names = inspect.signature(function), developer_names()
+    docstring = docstring_parser.parse(inspect.getdoc(function) or "")
+    notes = {item.arg_name: item.description for item in docstring.params if item.description}
+    fields: dict[str, Any] = {}
+    context_parameter = None
+    for parameter in signature.parameters.values():
+        if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
+            raise TypeError(f"the tool {name} cannot take {parameter}: a model passes every argument by name")
+        if _is_context(parameter):
+            context_parameter = parameter.name
+            continue
+        annotation = resolve_annotation(parameter.annotation, function, names)
+        if (typing.get_origin(annotation) or annotation) is Context:
+            context_parameter = parameter.name
+            continue
+        note = Field(description=notes[parameter.name]) if parameter.name in notes else Field()
+        # Under an alias, since an argument may have a name that a pydantic field may not, such as `json`.
+        described = Annotated[annotation, note, Field(alias=parameter.name)]  # type: ignore[valid-type]
+        fields[f"argument_{parameter.name}"] = (
+            described,
+            ... if parameter.default is parameter.empty else parameter.default,
+        )
+    shape = Shape(create_model("Arguments", __config__=ConfigDict(extra="forbid"), **fields))
+
+    def read_values(parsed: dict[str, Any]) -> dict[str, Any]:
+        return {key.removeprefix("argument_"): value for key, value in shape.read(parsed)}
+
+    if settings.get("frontend") and (
+        returns := resolve_annotation(signature.return_annotation, function, names)
+    ) not in (
+        Any,
+        type(None),
+    ):
+        settings["output"] = Shape(returns)
+    return Tool(
+        name=name,
+        description=(docstring.description or "").strip() if description is None else description,
+        parameters=shape.untitled_schema(),
+        read_values=read_values,
+        function=None if settings.get("frontend") else function,
+        context_parameter=context_parameter,
+        **settings,
+    )
+
+
+def _is_context(parameter: inspect.Parameter) -> bool:
+    """By its text too, since the type of the deps is often imported only for the type checker."""
+    if parameter.annotation is parameter.empty:
+        return parameter.name == "ctx"
+    return isinstance(parameter.annotation, str) and re.match(r"(agui\.)?Context\[", parameter.annotation) is not None
