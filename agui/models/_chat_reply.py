@@ -140,7 +140,7 @@ class ReplyReader:
             if (text := delta.get(name)) and isinstance(text, str):
                 self.reasoning_field, visible = name, text
                 break
-        if visible:
+        if visible or delta.get("reasoning_details"):  # With no text, it marks the place of the later signature.
             out.append(Reasoning(visible))
 
     def _text(self, text: str, out: list[Delta]) -> None:

@@ -109,10 +109,10 @@ class ChatMessages:
 
 def encode(body: Json) -> bytes:
     """JSON without lone surrogates. Browsers make them by cutting an emoji in half, and providers refuse them."""
-    data = codec.dumps(body)
-    if b"\\ud" in data:
-        return _ESCAPES.sub(lambda escape: rb"\ufffd" if escape[1] else escape[0], data)
-    return data
+    try:
+        return codec.dumps_plain(body)
+    except TypeError:
+        return _ESCAPES.sub(lambda escape: rb"\ufffd" if escape[1] else escape[0], codec.dumps(body))
 
 
 def _attachments(parts: list[Json]) -> Json:

@@ -72,8 +72,8 @@ class _EventReader:
                 return [text]
             case pai.PartDeltaEvent(delta=pai.ThinkingPartDelta(content_delta=str(text))) if text:
                 return [Reasoning(text)]
-            case pai.PartStartEvent(part=pai.ThinkingPart(content=text)) if text:
-                return [Reasoning(text)]
+            case pai.PartStartEvent(part=pai.ThinkingPart(content=text)):
+                return [Reasoning(text)]  # Even with no text, it marks the place of the signature that comes last.
             case pai.PartStartEvent(index=index, part=pai.ToolCallPart() as call) if index not in self._arguments:
                 self._arguments[index] = []
                 return [CallStart(index, call.tool_name, call.tool_call_id), *self._more(index, call.args)]

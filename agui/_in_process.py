@@ -1,0 +1,23 @@
+"""What the executor and the test kit share: running a source with no server around it."""
+
+import inspect
+import secrets
+from collections.abc import Sequence
+
+from agui.runtime.generator import GeneratorSource
+from agui.runtime.runner import Runner
+from agui.runtime.source import Source
+from agui.stores import MemoryStore, Store, open_store
+
+
+def local_runner(secret: str | Sequence[str] | None, store: Store | str | None) -> Runner:
+    """Without a secret and a store, its pauses can be resumed by this runner only."""
+    keys = [key.strip() for key in secret.split(",")] if isinstance(secret, str) else secret
+    store = open_store(store) if isinstance(store, str) else store
+    return Runner([secrets.token_urlsafe(32)] if keys is None else keys, store or MemoryStore())
+
+
+def own_source(agent: object) -> Source | None:
+    if inspect.isasyncgenfunction(agent):
+        return GeneratorSource(agent)
+    return agent if isinstance(agent, Source) else None

@@ -1,0 +1,288 @@
+"""Run and resume an agent from Python, with no HTTP."""
+
+import asyncio
+import inspect
+import logging
+import os
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
+
+from pydantic import TypeAdapter, ValidationError
+
+from agui._in_process import local_runner, own_source
+from agui.agent.turn import QUESTIONS_KEY
+from agui.client.interrupts import OpenInterrupt, open_interrupts, resume_entries
+from agui.client.requests import Content, Items, Wire, as_json, new_id, new_request
+from agui.client.turn import typed
+from agui.dialects.standard import Dialect
+from agui.interrupts.refusal import Refusal
+from agui.protocol import codec
+from agui.protocol.inputs import ResumeEntry
+from agui.protocol.outcomes import TokenUsage
+from agui.runtime.observer import Report
+from agui.runtime.run import Run
+from agui.runtime.source import ANONYMOUS, Caller
+from agui.stores import Store
+
+if TYPE_CHECKING:
+    from agui.protocol.events import Event
+
+__all__ = ["Cancelled", "Completed", "Executor", "Failed", "Result", "Suspended"]
+
+logger = logging.getLogger("agui.executor")
+
+HANDLE_FORMAT = 1
+_SHUTDOWN_GRACE = 30.0
+
+Listener = Callable[["Event"], Awaitable[None] | None]
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Ended:
+    thread_id: str
+    run_id: str
+    messages: list[Wire] = field(repr=False)
+    """The whole history in wire form. Give it to `execute` to go on with the thread."""
+    state: Any
+    usage: list[TokenUsage]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Completed(_Ended):
+    text: str
+    """The agent's last message in this run."""
+    output: Any
+    """The structured output, as the agent's `output_type`."""
+    questions: list[dict[str, Any]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Suspended(_Ended):
+    interrupts: list[OpenInterrupt]
+    handle: dict[str, Any] = field(repr=False)
+    """Plain JSON, and all that `resume` needs."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cancelled(_Ended):
+    pass
+
+
+@dataclass(frozen=True, kw_only=True)
+class Failed(_Ended):
+    code: str
+    message: str
+
+
+Result = Completed | Suspended | Cancelled | Failed
+
+
+class _Direct(Dialect):
+    keeps_refused_pauses = True  # The caller still has its handle, so a refusal need close nothing.
+
+
+class Executor:
+    """Runs an agent or an async generator through the same seals, claims and refusals as a server.
+
+    `secret` and `store` default to `AGUI_SECRET` and `AGUI_STORE`. With neither, only it can resume its handles.
+    """
+
+    def __init__(
+        self, agent: object, *, secret: str | Sequence[str] | None = None, store: Store | str | None = None
+    ) -> None:
+        source = own_source(agent)
+        if source is None:
+            raise TypeError(
+                f"Expected an Agent or an async generator function, not {type(agent).__name__}; "
+                "pass a framework's agent through agui.proxy.adapt"
+            )
+        if secret is None:
+            secret = os.environ.get("AGUI_SECRET") or None
+        store = store or os.environ.get("AGUI_STORE") or None
+        if secret and store is None:
+            logger.warning(
+                "The executor has a secret but no store, so a handle that is resumed after a restart runs again"
+            )
+        self._source = source
+        self._runner = local_runner(secret, store)
+        self._owns_store = not isinstance(store, Store)
+
+    async def execute(
+        self,
+        content: Content | None = None,
+        *,
+        caller: Caller = ANONYMOUS,
+        thread_id: str | None = None,
+        messages: Items = (),
+        state: Any = None,
+        context: Items = (),
+        forwarded_props: Any = None,
+        cancel: asyncio.Event | None = None,
+        on_event: Listener | None = None,
+    ) -> Result:
+        """Run a user's message, after any earlier `messages`. Setting `cancel` ends the run as `Cancelled`."""
+        if content is None and not messages:
+            raise ValueError("execute needs a message, or a history in `messages`")
+        request = new_request(
+            thread_id or new_id(), messages, content, state=state, context=context, forwardedProps=forwarded_props
+        )
+        return await self._run(request, caller, None, cancel, on_event)
+
+    async def resume(
+        self,
+        handle: Mapping[str, Any],
+        answers: ResumeEntry | Iterable[ResumeEntry | Wire],
+        *,
+        caller: Caller = ANONYMOUS,
+        approver: Caller | None = None,
+        cancel: asyncio.Event | None = None,
+        on_event: Listener | None = None,
+    ) -> Result:
+        """Answer each interrupt of a handle. `caller` is the one who ran it, and `approver` who answers, if another.
+
+        Raises `Refusal` if the answers are not accepted, and then nothing has been claimed or run.
+        """
+        request, interrupts = self._open(handle)
+        request["resume"] = resume_entries(interrupts, [answers] if isinstance(answers, ResumeEntry) else answers)
+        return await self._run(request, caller, approver, cancel, on_event)
+
+    def interrupts(self, handle: Mapping[str, Any]) -> list[OpenInterrupt]:
+        """What a stored handle waits for."""
+        return self._open(handle)[1]
+
+    async def close(self) -> None:
+        """Stop all runs, wait for claimed tools, and close a store that was given by URL."""
+        await self._runner.shutdown(_SHUTDOWN_GRACE)
+        if self._owns_store:
+            await self._runner.store.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.close()
+
+    def _open(self, handle: Mapping[str, Any]) -> tuple[Wire, list[OpenInterrupt]]:
+        if not isinstance(handle, Mapping) or handle.get("v") != HANDLE_FORMAT:
+            raise Refusal("invalid-handle", "This is not a handle, or it was made by a newer release.")
+        if handle.get("agent") != self._source.name:
+            raise Refusal("invalid-handle", "The handle belongs to another agent.")
+        with suppress(KeyError, TypeError, ValueError):
+            kept = {name: handle.get(name) for name in ("state", "context", "forwardedProps")}
+            request = new_request(handle["threadId"], handle["messages"], **kept)
+            if interrupts := open_interrupts(handle["interrupts"], request["messages"]):
+                return request, interrupts
+        raise Refusal("invalid-handle", "The handle is damaged.")
+
+    async def _run(
+        self,
+        request: Wire,
+        caller: Caller,
+        approver: Caller | None,
+        cancel: asyncio.Event | None,
+        on_event: Listener | None,
+    ) -> Result:
+        if cancel and cancel.is_set():
+            thread = {"thread_id": request["threadId"], "run_id": request["runId"], "messages": request["messages"]}
+            return Cancelled(state=request.get("state"), usage=[], **thread)
+        in_order = asyncio.Lock()
+        raised: list[Exception] = []
+
+        async def tell(listener: Listener, events: list[Wire]) -> None:
+            async with in_order:
+                try:
+                    for event in () if raised else events:
+                        if inspect.isawaitable(waiting := listener(typed(as_json(event)))):
+                            await waiting
+                except Exception as error:
+                    raised.append(error)
+                    task.cancel()
+
+        async def sink(events: list[Wire]) -> None:
+            await (asyncio.shield(tell(on_event, events)) if on_event else asyncio.sleep(0))
+
+        async def watch(signal: asyncio.Event) -> None:
+            await signal.wait()
+            task.cancel()
+
+        task = self._runner.start(self._source, request, caller=caller, answerer=approver, sink=sink, dialect=_Direct())
+        watcher = asyncio.create_task(watch(cancel)) if cancel else None
+        try:
+            report = await task.wait()
+        except asyncio.CancelledError:
+            task.cancel()
+            await asyncio.wait([task.done])  # A claimed tool must be recorded before the process can end.
+            raise
+        finally:
+            if watcher:
+                watcher.cancel()
+        if raised:
+            raise raised[0]
+        return self._result(task.run, report)
+
+    def _result(self, run: Run, report: Report) -> Result:
+        if report.refusals:
+            raise report.refusals[0]
+        messages, state = as_json([run.transcript(), run.current_state()])
+        usage = [TokenUsage.model_validate(entry) for entry in run.usage]
+        ended: Wire = {
+            "thread_id": run.thread_id,
+            "run_id": run.run_id,
+            "messages": messages,
+            "state": state,
+            "usage": usage,
+        }
+        if report.outcome == "cancelled":
+            return Cancelled(**ended)
+        if report.outcome == "interrupt":
+            return Suspended(
+                interrupts=open_interrupts(report.interrupts, messages), handle=_handle(run, report), **ended
+            )
+        if report.outcome != "success":
+            return Failed(code=report.code or "run-failed", message=report.message or "", **ended)
+        if report.pending:
+            return Failed(code="frontend-tool", message="The agent called a tool that only a client can run.", **ended)
+        output = report.result
+        if output is not None and self._output_type:
+            try:
+                output = self._output_type.validate_json(codec.dumps(output))
+            except ValidationError:
+                return Failed(
+                    code="invalid-output", message="The result does not fit the agent's output type.", **ended
+                )
+        questions = (report.metadata or {}).get(QUESTIONS_KEY, [])
+        return Completed(text=_last_text(run), output=output, questions=questions, **ended)
+
+    @cached_property
+    def _output_type(self) -> TypeAdapter[Any] | None:
+        output_type = getattr(self._source, "output_type", None)
+        return None if output_type is None else TypeAdapter(output_type)
+
+
+def _handle(run: Run, report: Report) -> Wire:
+    handle: Wire = as_json(
+        {
+            "v": HANDLE_FORMAT,
+            "agent": run.agent,
+            "threadId": run.thread_id,
+            "messages": run.transcript(),
+            "state": run.current_state(),
+            "context": run.context,
+            "forwardedProps": run.forwarded_props,
+            "interrupts": report.interrupts,
+        }
+    )
+    return handle
+
+
+def _last_text(run: Run) -> str:
+    earlier = {message["id"] for message in run.request["messages"]}
+    texts = (
+        message.get("content")
+        for message in reversed(run.transcript())
+        if message["role"] == "assistant" and message["id"] not in earlier and "subagentRunId" not in message
+    )
+    return next(filter(None, texts), "")
