@@ -42,7 +42,8 @@ class Worker(ABC):
         self._path = path
         self._timeout = timeout
         self._db: sqlite3.Connection | None = None
-        threading.Thread(target=self._serve, name=f"agui-sqlite-{type(self).__name__.lower()}", daemon=True).start()
+        self.thread = threading.Thread(target=self._serve, name="agui-sqlite", daemon=True)
+        self.thread.start()
 
     @abstractmethod
     def _patience(self) -> float | None:

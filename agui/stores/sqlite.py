@@ -19,7 +19,6 @@ T = TypeVar("T")
 
 class _Threads:
     def __init__(self, path: Path, timeout: float) -> None:
-        self.pid = os.getpid()
         self.reader = Reader(path, timeout)
         self.writer = Writer(path, timeout)
         for worker in (self.reader, self.writer):  # A store that is dropped unclosed leaves no thread behind.
@@ -37,6 +36,7 @@ class SQLiteStore(Store):
         self._timeout = timeout
         self._starting = threading.Lock()
         self._running: _Threads | None = None
+        _stores.add(self)
 
     async def get(self, keys: Sequence[str]) -> list[bytes | None]:
         return await self._call(self._threads().reader, file.get, list(keys)) if keys else []
@@ -86,15 +86,21 @@ class SQLiteStore(Store):
 
     async def close(self) -> None:
         threads, self._running = self._running, None
-        if threads and threads.pid == os.getpid():
+        if threads:
             for worker in (threads.reader, threads.writer):
                 stopped = asyncio.get_running_loop().create_future()
                 worker.inbox.put(Stop(stopped))
                 await asyncio.wait([stopped], timeout=3 * self._timeout)
 
+    def _close_before_fork(self) -> None:
+        threads, self._running = self._running, None
+        for worker in (threads.reader, threads.writer) if threads else ():
+            worker.inbox.put(Stop())
+            worker.thread.join(3 * self._timeout)
+
     def _threads(self) -> _Threads:
         with self._starting:
-            if self._running is None or self._running.pid != os.getpid():  # Threads do not survive a fork.
+            if self._running is None:
                 self._refuse_lost_slash()
                 self._running = _Threads(self.path, self._timeout)
             return self._running
@@ -122,3 +128,14 @@ class SQLiteStore(Store):
 
 def _give_up(future: "asyncio.Future[Any]") -> None:
     settle(future, StoreError("The SQLite store did not answer in time"))
+
+
+def _before_fork() -> None:
+    """A child would inherit SQLite's belief that it holds locks, but not the locks, and could corrupt the file."""
+    for store in list(_stores):
+        store._close_before_fork()
+
+
+_stores: weakref.WeakSet[SQLiteStore] = weakref.WeakSet()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_before_fork)

@@ -179,3 +179,13 @@ asyncio.run(main())
     command = [sys.executable, "-W", "error", "-c", program, provider.url]
     done = await asyncio.to_thread(subprocess.run, command, capture_output=True, text=True)
     assert (done.stdout, done.stderr) == ("[['Hello']]\n" * 2, "")
+
+
+@pytest.mark.parametrize(
+    ("url", "proxied"),
+    [("https://a.example", True), ("http://a.example", False), ("https://b.example", False), ("https://[::1]", False)],
+)
+def test_which_urls_would_go_through_the_environments_proxy(monkeypatch, url, proxied):
+    for name, value in {"https_proxy": "127.0.0.1:3128", "http_proxy": "", "no_proxy": "b.example"}.items():
+        monkeypatch.setenv(name, value)
+    assert OpenAIChat("m", base_url=url)._endpoint._proxy == ("http://127.0.0.1:3128" if proxied else None)

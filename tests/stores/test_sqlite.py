@@ -184,3 +184,17 @@ async def test_a_dropped_store_leaves_no_thread(path):
     for thread in set(threading.enumerate()) - before:
         thread.join(60)
         assert not thread.is_alive()
+
+
+def test_no_connection_crosses_a_fork(path):
+    program = """
+def claim(key):
+    return asyncio.run(store.write({key: Entry(b"", 600)}, expect={key: None}))
+claim("before")
+if os.fork() == 0:
+    print(os.path.exists(sys.argv[1] + "-wal"), claim("before"), claim("after"), flush=True)
+    os._exit(0)
+os.wait()
+print(claim("after"))
+"""
+    assert python(program, path).communicate()[0].split() == ["False", "False", "True", "False"]
