@@ -13,13 +13,13 @@ from starlette.types import Receive, Scope, Send
 
 from agui.runtime.runner import Runner
 from agui.runtime.source import ANONYMOUS, Caller, Source
-from agui.stores import Store
+from agui.stores import Store, StoreError
 from agui_server import browsers, discovery
 from agui_server.auth import Authenticate, Authenticator
 from agui_server.bodies import read_run_input
 from agui_server.errors import HttpError, SetupError
 from agui_server.local_state import keys_and_store
-from agui_server.logs import RunLog
+from agui_server.logs import RunLog, logger
 from agui_server.replies import error_reply, json_reply
 from agui_server.runs import Runs
 from agui_server.settings import read_settings
@@ -69,6 +69,7 @@ class Server:
         shutdown_grace: float | None = None,
     ) -> None:
         self.agents: Mapping[str, Source] = by_name(agents)
+        self._names = list(zip(agents, self.agents, strict=True))
         self._settings = settings = read_settings(
             secret=secret,
             store=store,
@@ -111,9 +112,7 @@ class Server:
         """
         if caller is not None and not isinstance(caller, Caller):
             raise TypeError(f"caller must be a Caller, not {type(caller).__name__}")
-        if agent is None and len(self.agents) > 1:
-            raise TypeError(f"This server has several agents; pass agent= one of {', '.join(self.agents)}")
-        name = next(iter(self.agents)) if agent is None else self._name_of(agent)
+        name = self._name_of(agent)
         return await self._answer(request, lambda request, who: self._run(request, who, self._source(name)), caller)
 
     async def close(self) -> None:
@@ -129,6 +128,12 @@ class Server:
 
     @asynccontextmanager
     async def _lifespan(self, _: object) -> AsyncIterator[None]:
+        if self._settings.store is not None:
+            try:
+                await self._store.ping()
+            except StoreError as error:
+                # Not fatal: a store that is still starting must not keep its replicas down.
+                logger.warning("AGUI_STORE is not available, so no pause can be answered until it is: %s", error)
         yield
         await self.close()
 
@@ -176,10 +181,12 @@ class Server:
         return ANONYMOUS
 
     def _name_of(self, agent: object) -> str:
-        name = agent if isinstance(agent, str) else getattr(agent, "name", None) or getattr(agent, "__name__", None)
-        if not isinstance(name, str):
+        if isinstance(agent, str):
+            return agent
+        names = [name for given, name in self._names if agent is None or given is agent]
+        if len(names) != 1:
             raise TypeError(f"Pass agent= one of {', '.join(self.agents)}")
-        return name
+        return names[0]
 
     def _source(self, name: str) -> Source:
         if name not in self.agents:

@@ -26,6 +26,8 @@ def error_reply(cause: Exception) -> Response:
     error = _as_http_error(cause)
     if error.status == 500:
         log_event(logging.ERROR, "request failed", {"status": error.status, "code": error.code}, error=cause)
+    elif isinstance(cause, StoreError):
+        log_event(logging.WARNING, "store unavailable", {"reason": str(cause)})
     elif error.status >= 400:
         log_event(logging.INFO, "request refused", {"status": error.status, "code": error.code})
     body: dict[str, Any] = {"code": error.code, "message": str(error)}

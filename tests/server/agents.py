@@ -1,6 +1,7 @@
 """Agents for the server's tests. They talk to the test through files in the server's working folder."""
 
 import asyncio
+import json
 import os
 import time
 from pathlib import Path
@@ -81,4 +82,6 @@ def block() -> str:
     return "unblocked"
 
 
-everything = [echo, pid, gated, flood, desk]
+parrot = Agent("parrot", model=ScriptedModel(lambda request: json.dumps(request.messages[-1]["content"])))
+
+everything = [echo, pid, gated, flood, desk, parrot]

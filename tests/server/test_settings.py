@@ -11,6 +11,7 @@ from inspect import signature
 from pathlib import Path
 
 import pytest
+from starlette.testclient import TestClient
 
 from agui import Agent
 from agui.models import ScriptedModel
@@ -106,6 +107,13 @@ def test_a_secret_without_a_store_brings_a_warning_and_both_need_no_folder(caplo
     Server(echo, secret=SECRET)
     assert "AGUI_STORE is not" in caplog.text
     assert not KEY_FILE.exists()
+
+
+def test_a_store_that_is_down_at_the_start_brings_a_warning(caplog):
+    Path("file").touch()
+    with TestClient(Server(echo, store="sqlite:///file/store.db")) as client:
+        assert "AGUI_STORE is not available" in caplog.text
+        assert client.get("/healthz").status_code == 503
 
 
 def test_several_workers_cannot_keep_claims_in_memory(monkeypatch):

@@ -1,5 +1,6 @@
 """Streams over real sockets: framing, keep-alive, slow and vanished peers, nginx."""
 
+import json
 import shutil
 import socket
 import subprocess
@@ -69,6 +70,12 @@ def test_overlapping_runs_keep_their_own_data(served):
     with ThreadPoolExecutor(8) as pool:
         replies = pool.map(lambda number: text_of(run(served.agent_url("echo"), ask(str(number)))), range(32))
         assert list(replies) == [f"anonymous said {number}" for number in range(32)]
+
+
+def test_an_image_reaches_the_model_beside_its_text(served):
+    image = {"type": "image", "source": {"type": "data", "value": "aGk=", "mimeType": "image/png"}}
+    parts = [{"type": "text", "text": "What is this?"}, image]
+    assert json.loads(text_of(run(served.agent_url("parrot"), ask(parts)))) == parts
 
 
 def test_a_disconnect_cancels_a_silent_run(served):

@@ -22,8 +22,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="TARGET",
         help="app.py:agent or package.module:agent; an agent, a list of them or a Server. With none, the demo",
     )
-    parser.add_argument("--model", metavar="NAME", help="give the demo a real model; its key is OPENAI_API_KEY")
-    parser.add_argument("--base-url", metavar="URL", help="that model's chat-completions API, if it is not OpenAI's")
+    parser.add_argument("--model", metavar="NAME", help="give the demo a real model; OpenAI's needs OPENAI_API_KEY")
+    parser.add_argument(
+        "--base-url",
+        metavar="URL",
+        help="that model's chat-completions API. It is sent no key; for one that needs a key, set OPENAI_BASE_URL",
+    )
     parser.add_argument("--scenarios", action="store_true", help="serve fixed streams to test a client against")
     add_server_flags(parser)
 

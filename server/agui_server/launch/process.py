@@ -9,7 +9,6 @@ import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
 
 import uvicorn
@@ -86,7 +85,7 @@ def _export_flags(args: argparse.Namespace, *, local: bool) -> None:
     if args.playground is not None:
         os.environ["AGUI_PLAYGROUND"] = str(int(args.playground))
     elif not os.environ.get("AGUI_PLAYGROUND"):
-        os.environ["AGUI_PLAYGROUND"] = str(int(local and find_spec("agui_server.playground") is not None))
+        os.environ["AGUI_PLAYGROUND"] = str(int(local))
 
 
 def _prepare(build: Build, args: argparse.Namespace) -> Server:
