@@ -1,0 +1,146 @@
+"""An upstream's standard interrupts as prompts of ours, and our answers as the resume entries that it expects."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+from agui.interrupts.pause import PauseKind, Prompt, Schema
+from agui.runtime.source import Answer
+
+Interrupt = dict[str, Any]
+
+ANY_ARGUMENTS: Schema = {"type": "object"}
+UPSTREAM_BINDINGS = "agui:upstream"
+
+_TANSTACK_BINDING = "tanstack:interruptBinding"
+_TANSTACK_PAYLOAD = "tanstack:interruptPayload"
+_BINDINGS = ("agui:binding", _TANSTACK_BINDING, UPSTREAM_BINDINGS)
+_APPROVAL_FIELDS = frozenset({"approved", "payload"})
+
+
+@dataclass(slots=True, kw_only=True)
+class Ask:
+    """One thing that the upstream waits for, before it is tied to a call and a batch."""
+
+    kind: PauseKind
+    prompt: Prompt
+    private: dict[str, Any]
+    """What the answer needs. `id` is the upstream's own id of the interrupt."""
+    call_id: str | None = None
+    action: tuple[str, Any] | None = None
+    """The name and arguments that the upstream says it will run, where it says so."""
+    schema: Schema | None = None
+    """The upstream's own schema of an approval, for one that cannot be tied to a call."""
+    subagent_run_id: str | None = None
+    deadline: float | None = None
+
+
+def read_interrupt(interrupt: Interrupt) -> Ask:
+    metadata = interrupt.get("metadata") or {}
+    schema = interrupt.get("responseSchema")
+    ask = Ask(
+        kind="generic",
+        prompt=Prompt(reason=interrupt["reason"], message=interrupt.get("message"), metadata=_set_aside(metadata)),
+        private={"id": interrupt["id"]},
+        call_id=interrupt.get("toolCallId"),
+        schema=schema,
+        subagent_run_id=interrupt.get("subagentRunId"),
+        deadline=read_deadline(interrupt.get("expiresAt")),
+    )
+    if ask.call_id and interrupt["reason"] == "tanstack:client_tool_execution":
+        ask.kind = "client-tool"
+    elif not (ask.call_id and interrupt["reason"] == "tool_call" and _read_approval(ask, schema)):
+        ask.prompt.response_schema = schema
+        if continuation := _tanstack_continuation(interrupt):
+            ask.private["metadata"] = {"tanstack:interruptContinuation": continuation}
+    return ask
+
+
+def resume_entry(answer: Answer) -> dict[str, Any]:
+    private = answer.pause.private
+    entry = {"interruptId": private["id"], "status": "cancelled" if answer.cancelled else "resolved"}
+    if "metadata" in private:
+        entry["metadata"] = private["metadata"]
+    payload = answer.payload
+    if answer.cancelled or payload is None:
+        return entry
+    if answer.pause.kind != "approval":
+        return entry | {"payload": payload}
+    if private.get("bare"):
+        payload = payload["approved"]
+    elif private.get("noReason"):
+        payload = {key: value for key, value in payload.items() if key != "reason"}
+    return entry | {"payload": payload}
+
+
+def read_deadline(text: Any) -> float | None:
+    try:
+        moment = datetime.fromisoformat(text)
+    except (TypeError, ValueError):
+        return None
+    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+
+
+def with_definitions(part: Any, root: Schema) -> Schema:
+    """A subschema that stands alone: it takes along the definitions that it may refer to."""
+    if not isinstance(part, dict):
+        return {}
+    definitions = {key: root[key] for key in ("$defs", "definitions") if key in root}
+    return definitions | part
+
+
+def _read_approval(ask: Ask, schema: Schema | None) -> bool:
+    """Make it an approval, if an answer of that shape fits the upstream's schema."""
+    if not schema or schema == ANY_ARGUMENTS:
+        ask.kind, ask.prompt.input_schema = "approval", ANY_ARGUMENTS
+        return True
+    if schema.get("type") == "boolean":
+        ask.kind, ask.private["bare"] = "approval", True
+        return True
+    approve, deny = _branch(schema, True), _branch(schema, False)
+    if approve is None or deny is None:
+        return False
+    ask.kind = "approval"
+    # An upstream that lists its fields without `editedArgs` would run the original arguments, so it takes no edits.
+    if edits := approve["properties"].get("editedArgs"):
+        ask.prompt.input_schema = with_definitions(edits, schema) or ANY_ARGUMENTS
+    elif edits == {}:
+        ask.prompt.input_schema = ANY_ARGUMENTS
+    if "payload" in approve["properties"]:
+        ask.prompt.approve_schema = with_definitions(approve["properties"]["payload"], schema)
+    if "payload" in deny["properties"]:
+        ask.prompt.deny_schema = with_definitions(deny["properties"]["payload"], schema)
+    if any("reason" not in one["properties"] and one.get("additionalProperties") is False for one in (approve, deny)):
+        ask.private["noReason"] = True
+    return True
+
+
+def _branch(schema: Schema, approved: bool) -> Schema | None:
+    alternatives = schema.get("oneOf") or schema.get("anyOf")
+    for branch in (schema, *(alternatives if isinstance(alternatives, list) else ())):
+        match branch:
+            case {"properties": {"approved": dict(flag)}} if flag.get("const", approved) is approved:
+                required = branch.get("required") or []
+                known = isinstance(required, list) and all(str(key) in _APPROVAL_FIELDS for key in required)
+                return branch if known else None
+    return None
+
+
+def _set_aside(metadata: dict[str, Any]) -> dict[str, Any] | None:
+    """Bindings under the keys that ours will take move to a key of their own. All else stays where it is."""
+    kept = {key: value for key, value in metadata.items() if key not in _BINDINGS}
+    if theirs := {key: metadata[key] for key in _BINDINGS if key in metadata}:
+        kept[UPSTREAM_BINDINGS] = theirs
+    return kept or None
+
+
+def _tanstack_continuation(interrupt: Interrupt) -> dict[str, Any] | None:
+    """TanStack's server remembers nothing of a question, and wants a copy of it back with the answer."""
+    metadata = interrupt.get("metadata") or {}
+    binding = metadata.get(_TANSTACK_BINDING)
+    if not isinstance(binding, dict) or binding.get("v", 1) != 1 or "definitionId" not in binding:
+        return None
+    fields = ("definitionId", "key", "batchIndex", "responseSchemaHash", "payloadSchemaHash")
+    continuation = {"v": 1, "message": ""} | {key: binding[key] for key in fields if key in binding}
+    continuation |= {key: interrupt[key] for key in ("reason", "message", "expiresAt") if key in interrupt}
+    return continuation | {"payload": metadata[_TANSTACK_PAYLOAD]} if _TANSTACK_PAYLOAD in metadata else continuation

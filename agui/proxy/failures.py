@@ -1,0 +1,31 @@
+"""The ways in which an upstream fails, as a client is told of them."""
+
+from agui.runtime.source import NotStarted, RunFailure
+
+UNAVAILABLE = "upstream-unavailable"
+TIMEOUT = "upstream-timeout"
+CUT_OFF = "upstream-cut-off"
+INVALID_STREAM = "upstream-invalid-stream"
+FAILED = "upstream-error"
+UNVOUCHED = "upstream-unknown-call"
+
+MAX_MESSAGE_CHARACTERS = 1000
+
+
+class UpstreamFailure(RunFailure):
+    """The upstream may or may not have acted on the request."""
+
+
+class UpstreamError(UpstreamFailure):
+    """The upstream itself ended the run with `RUN_ERROR`."""
+
+
+class NotDelivered(NotStarted):
+    """The upstream did not take the request, so nothing ran."""
+
+
+def reported_failure(message: str, code: str | None) -> UpstreamError:
+    """An upstream words its `RUN_ERROR` for clients, so the text goes on, but never a traceback."""
+    text = message.partition("Traceback (most recent call last)")[0].partition("\n    at ")[0].strip()
+    text = f"The upstream failed: {text[:MAX_MESSAGE_CHARACTERS]}" if text else "The upstream failed."
+    return UpstreamError(text, code=code or FAILED)

@@ -1,0 +1,48 @@
+"""A compiled LangGraph graph, through ag-ui-langgraph."""
+
+import logging
+from collections.abc import AsyncGenerator
+from typing import TYPE_CHECKING, Any
+
+from ag_ui.core import RunAgentInput
+from ag_ui_langgraph import LangGraphAgent
+from langgraph.checkpoint.memory import InMemorySaver
+
+from agui.protocol import codec
+from agui.proxy.frameworks.adapter_events import in_wire_form
+from agui.proxy.upstream import Upstream
+
+if TYPE_CHECKING:
+    from agui.runtime.run import Run
+
+logger = logging.getLogger("agui.proxy")
+
+
+class _WithSchemas(LangGraphAgent):  # type: ignore[misc]
+    """The adapter leaves out an interrupt's `response_schema`, by which a bad answer is refused before it is sent."""
+
+    def _interrupts_to_agui(self, lg_interrupts: Any) -> Any:
+        interrupts = super()._interrupts_to_agui(lg_interrupts)
+        for interrupt, native in zip(interrupts, lg_interrupts, strict=True):
+            interrupt.metadata["langgraph"]["response_schema"] = getattr(native, "response_schema", None)
+        return interrupts
+
+
+class LangGraphSource(Upstream):
+    def __init__(self, graph: Any, name: str, description: str) -> None:
+        """`graph` may also be a `LangGraphAgent`, whose settings are then kept."""
+        super().__init__(name, description)
+        if isinstance(graph, LangGraphAgent):
+            self._adapter = graph
+            return
+        if not graph.checkpointer:
+            logger.warning("%s: the graph has no checkpointer, so its threads are kept in memory until a restart", name)
+            graph = graph.copy({"checkpointer": InMemorySaver()})
+        self._adapter = _WithSchemas(
+            name=name, graph=graph, enable_legacy_on_interrupt_event=False, emit_raw_events=False
+        )
+
+    def exchange(self, request: dict[str, Any], run: "Run") -> AsyncGenerator[list[Any], None]:
+        # Through JSON, since the adapter writes into the state that it is given.
+        given = RunAgentInput.model_validate(codec.loads(codec.dumps(request)))
+        return in_wire_form(self._adapter.clone().run(given), self.name)

@@ -1,0 +1,179 @@
+"""An OpenAI Agents SDK agent. The SDK has no AG-UI adapter, so this is one; a paused run's state goes in the store."""
+
+import copy
+import logging
+import secrets
+from collections.abc import AsyncGenerator
+from typing import TYPE_CHECKING, Any
+
+from agents import Agent, FunctionTool, RunConfig, RunContextWrapper, Runner, RunResultStreaming, RunState
+from agents.items import ToolApprovalItem
+from agents.run import CallModelData, ModelInputData
+from agents.tool_context import ToolContext
+
+from agui.interrupts.pause import DEFAULT_LIFETIME
+from agui.protocol import codec
+from agui.proxy.frameworks.adapter_events import AGENT_FAILED
+from agui.proxy.frameworks.openai_agents_wire import StreamTranslator, input_content, input_items
+from agui.proxy.history import UNKNOWN_OUTCOME
+from agui.proxy.upstream import Upstream
+from agui.runtime.source import RunFailure
+from agui.stores.base import Entry
+
+if TYPE_CHECKING:
+    from agui.runtime.run import Run
+
+logger = logging.getLogger("agui.proxy")
+
+VERSION = 1
+_KEY = "proxy:openai-agents:"
+_LIFETIME = 2 * DEFAULT_LIFETIME  # A cancel is still accepted after the deadline.
+_STATE_LOST = {"type": "RUN_ERROR", "code": "stale", "message": "The store does not hold the paused run's state."}
+
+
+class OpenAIAgentsSource(Upstream):
+    def __init__(self, agent: Agent[Any], name: str, description: str) -> None:
+        super().__init__(name, description, server_tools=[tool.name for tool in agent.tools])
+        self._agent = agent
+        # Guardrails judge the model's arguments, so an edit would get past them.
+        self._editable = {
+            tool.name: tool for tool in agent.tools if isinstance(tool, FunctionTool) and not tool.tool_input_guardrails
+        }
+
+    async def exchange(self, request: dict[str, Any], run: "Run") -> AsyncGenerator[list[Any], None]:
+        saved: dict[str, Any] = {"tools": request["tools"], "edits": {}}
+        if "resume" in request:
+            [stored] = await run.store.get([_KEY + request["resume"][0]["interruptId"].partition(":")[0]])
+            if stored is None or (saved := codec.loads(stored))["v"] != VERSION:
+                yield [{"type": "RUN_STARTED"}, dict(_STATE_LOST)]
+                return
+        yield [{"type": "RUN_STARTED"}]
+        stream = StreamTranslator()
+        result = None
+        try:
+            agent = self._prepare(saved, request["messages"])
+            result = await _start(agent, saved, request, run.caller.deps)
+            spent = copy.copy(result.context_wrapper.usage)
+            async for event in result.stream_events():
+                if events := stream.translate(event):
+                    yield events
+        except Exception:
+            logger.exception("%s: the agent failed", self.name)
+            yield [dict(AGENT_FAILED)]
+            return
+        finally:
+            if result is not None and not result.is_complete:
+                result.cancel()
+        finished = {"type": "RUN_FINISHED", **_usage(result.context_wrapper.usage, spent)}
+        client_tools = {tool["name"] for tool in saved["tools"]}
+        asked = [(at, item) for at, item in enumerate(result.interruptions) if item.name not in client_tools]
+        if asked:
+            key = await _save(result, saved, run)
+            for _, item in asked:
+                yield stream.announce(item.call_id or "", item.name or "", item.arguments or "{}")
+            interrupts = [self._interrupt(f"{key}:{at}", item, agent) for at, item in asked]
+            finished["outcome"] = {"type": "interrupt", "interrupts": interrupts}
+        yield [finished]
+
+    def _prepare(self, saved: dict[str, Any], messages: list[dict[str, Any]]) -> Agent[Any]:
+        """The agent with the client's tools, and with its own taking edits."""
+        results = {message["toolCallId"]: message["content"] for message in messages if message["role"] == "tool"}
+        own = [
+            _taking_edits(tool, saved["edits"]) if isinstance(tool, FunctionTool) and tool.needs_approval else tool
+            for tool in self._agent.tools
+        ]
+        return self._agent.clone(tools=[*own, *(_client_tool(tool, results) for tool in saved["tools"])])
+
+    def _interrupt(self, interrupt_id: str, item: ToolApprovalItem, agent: Agent[Any]) -> dict[str, Any]:
+        fields: dict[str, Any] = {"approved": {"type": "boolean"}, "reason": {"type": "string"}}
+        if item.agent is agent and (tool := self._editable.get(item.name or "")):
+            fields["editedArgs"] = tool.params_json_schema
+        return {
+            "id": interrupt_id,
+            "reason": "tool_call",
+            "toolCallId": item.call_id,
+            "message": f"Approve {item.name}?",
+            "responseSchema": {"type": "object", "properties": fields, "required": ["approved"]},
+        }
+
+
+async def _start(agent: Agent[Any], saved: dict[str, Any], request: dict[str, Any], deps: Any) -> RunResultStreaming:
+    if "resume" not in request:
+        return Runner.run_streamed(agent, input_items(request["messages"], request["context"]), context=deps)
+    state = await RunState.from_json(agent, saved["state"], context_override=RunContextWrapper(deps))
+    entries = {int(entry["interruptId"].partition(":")[2]): entry for entry in request["resume"]}
+    client_tools = {tool["name"] for tool in saved["tools"]}
+    for at, item in enumerate(state.get_interruptions()):
+        decision = entries.get(at, {}).get("payload", {})
+        if decision.get("approved") or (at not in entries and item.name in client_tools):
+            state.approve(item)
+            if "editedArgs" in decision:
+                saved["edits"][item.call_id] = [item.arguments, codec.dumps_text(decision["editedArgs"])]
+        else:
+            reason = f" Reason: {decision['reason']}" if decision.get("reason") else ""
+            verb = "denied" if decision else "cancelled"
+            state.reject(item, rejection_message=f"The user {verb} this call, so it was not run.{reason}")
+    if said := _said_since(request["messages"]):
+        state.add_input(input_items(said))
+    config = RunConfig(call_model_input_filter=lambda call: _with_edits(call, saved["edits"]))
+    return Runner.run_streamed(agent, state, run_config=config)
+
+
+def _said_since(messages: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """The user's messages after the turn that paused."""
+    paused = max((at for at, message in enumerate(messages) if message["role"] == "assistant"), default=len(messages))
+    return [message for message in messages[paused:] if message["role"] == "user"]
+
+
+async def _save(result: RunResultStreaming, saved: dict[str, Any], run: "Run") -> str:
+    state = result.to_state().to_json(context_serializer=lambda deps: {})
+    state["context"]["context"] = {}  # A caller's deps are never stored, and the SDK would copy a mapping.
+    key = secrets.token_hex(16)
+    value = codec.dumps(saved | {"v": VERSION, "state": state})
+    if not await run.store.write({_KEY + key: Entry(value, _LIFETIME)}):
+        raise RunFailure("The paused run's state could not be stored.")
+    return key
+
+
+def _taking_edits(tool: FunctionTool, edits: dict[str, list[str]]) -> FunctionTool:
+    """The SDK approves only the model's own arguments, so an edit replaces them on the way into the tool."""
+
+    async def invoke(context: ToolContext[Any], arguments: str) -> Any:
+        return await tool.on_invoke_tool(context, _edited(edits, context.tool_call_id, arguments))
+
+    edited = copy.copy(tool)
+    edited.on_invoke_tool = invoke
+    return edited
+
+
+def _edited(edits: dict[str, list[str]], call_id: str, arguments: str) -> str:
+    original, edit = edits.get(call_id, (None, ""))
+    return edit if arguments == original else arguments
+
+
+def _with_edits(call: CallModelData[Any], edits: dict[str, list[str]]) -> ModelInputData:
+    """The model is shown the arguments that really ran."""
+    items: list[Any] = list(call.model_data.input)
+    for at, item in enumerate(items):
+        if item.get("type") == "function_call":
+            items[at] = item | {"arguments": _edited(edits, item["call_id"], item["arguments"])}
+    return ModelInputData(input=items, instructions=call.model_data.instructions)
+
+
+def _client_tool(tool: dict[str, Any], results: dict[str, Any]) -> FunctionTool:
+    """Needing approval is what stops the run at the call. It is invoked only when a resume brings its result."""
+
+    async def invoke(context: ToolContext[Any], arguments: str) -> Any:
+        return input_content(results.get(context.tool_call_id, UNKNOWN_OUTCOME))
+
+    schema = tool.get("parameters") or {"type": "object", "properties": {}}
+    return FunctionTool(
+        tool["name"], tool["description"], schema, invoke, strict_json_schema=False, needs_approval=True
+    )
+
+
+def _usage(total: Any, earlier: Any) -> dict[str, Any]:
+    """A resumed state counts the paused run's tokens too, and that run has already reported them."""
+    names = {"inputTokens": "input_tokens", "outputTokens": "output_tokens", "totalTokens": "total_tokens"}
+    counts = {key: getattr(total, name) - getattr(earlier, name) for key, name in names.items()}
+    return {"usage": [counts]} if any(counts.values()) else {}

@@ -1,0 +1,81 @@
+"""What the proxy keeps in the store about an upstream's threads and pauses.
+
+A resume needs none of it. It tells a repeated interrupt from a new one, and without it the proxy errs on the safe side.
+"""
+
+import hashlib
+import logging
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+from agui.interrupts.pause import MAX_LIFETIME, now_micros
+from agui.protocol import codec
+from agui.stores.base import Entry, Store, StoreError
+
+logger = logging.getLogger("agui.proxy")
+
+VERSION = 1
+_LIFETIME = MAX_LIFETIME + 2 * 24 * 3600  # Longer than any claim, so that a generation is never used twice.
+
+
+def digest(*parts: Any) -> str:
+    return hashlib.sha256(codec.dumps(parts)).hexdigest()[:32]
+
+
+@dataclass(slots=True, kw_only=True)
+class PauseNote:
+    """The latest pause that the upstream raised under one identity."""
+
+    generation: int = 0
+    """How many different pauses had this identity before."""
+    state: Literal["open", "sent", "closed"] = "open"
+    """Whether an answer went upstream, and whether the upstream then finished the run."""
+    since: int = 0
+    """When it came to that state, in microseconds."""
+    occasion: list[str | None] = field(default_factory=list)
+    """The messages in which the upstream made the calls."""
+    calls: list[list[str] | None] = field(default_factory=list)
+    """The call of each interrupt, as the upstream made it."""
+    held: list[list[str]] = field(default_factory=list)
+
+
+class Notes:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    async def pause(self, identity: str) -> PauseNote | None:
+        fields = await self._read(f"proxy:pause:{identity}")
+        return None if fields is None else PauseNote(**fields)
+
+    async def keep_pause(self, identity: str, note: PauseNote) -> None:
+        await self._write(f"proxy:pause:{identity}", asdict(note))
+
+    async def mark(self, identity: str, generation: int, state: Literal["sent", "closed"]) -> None:
+        """Say how far an answer has come, unless a later pause has taken the note."""
+        note = await self.pause(identity) or PauseNote()
+        if note.generation <= generation:
+            marked = PauseNote(generation=generation, state=state, since=now_micros(), occasion=note.occasion)
+            await self.keep_pause(identity, marked)
+
+    async def moves(self, thread: str) -> int:
+        """How often the conversation has had to leave an upstream thread that was stuck."""
+        fields = await self._read(f"proxy:thread:{thread}")
+        return 0 if fields is None else int(fields["moves"])
+
+    async def keep_moves(self, thread: str, moves: int) -> None:
+        await self._write(f"proxy:thread:{thread}", {"moves": moves})
+
+    async def _read(self, key: str) -> dict[str, Any] | None:
+        try:
+            [value] = await self._store.get([key])
+        except StoreError as error:
+            logger.warning("could not read a note from the store: %s", error)
+            return None
+        fields: dict[str, Any] = codec.loads(value) if value else {}
+        return fields if fields.pop("v", None) == VERSION else None
+
+    async def _write(self, key: str, fields: dict[str, Any]) -> None:
+        try:
+            await self._store.write({key: Entry(codec.dumps({"v": VERSION} | fields), _LIFETIME)})
+        except StoreError as error:
+            logger.warning("could not write a note to the store: %s", error)

@@ -1,0 +1,175 @@
+"""From what the upstream asks to pauses that are safe to seal: each tied to its own call, and to one claim."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from agui.dialects.standard import Event
+from agui.interrupts.pause import DEFAULT_LIFETIME, MAX_LIFETIME, Call, Pause, now_micros
+from agui.protocol import codec
+from agui.proxy.asks import Ask
+from agui.proxy.history import upstream_id
+from agui.proxy.notes import Notes, PauseNote, digest
+from agui.proxy.tracking import Tracked, Tracker, arguments_of
+from agui.runtime.source import Settled
+
+REPLACED = Settled("Not run: the upstream asked for approval of other arguments.", "not-run")
+
+
+class Stuck(Exception):
+    """The upstream waits for an answer that can no longer be given, or for a call that it never made."""
+
+
+@dataclass(slots=True)
+class Raised:
+    pauses: list[Pause]
+    events: list[Event]
+    """Calls that the client must be shown first."""
+    identity: str
+    generation: int
+
+
+class PauseMaker:
+    def __init__(
+        self, asks: Sequence[Ask], tracker: Tracker, notes: Notes, thread: str, lifetime: float | None
+    ) -> None:
+        self._asks = asks
+        self._tracker = tracker
+        self._notes = notes
+        self._lifetime = lifetime
+        self._events: list[Event] = []
+        self._identity = digest(thread, sorted(digest(*_identity_of(ask)) for ask in asks))
+
+    async def make(self, *, asked_at: int) -> Raised:
+        """`asked_at` is when the request went upstream, or for a resume, when its answer had been taken."""
+        made = [tracked for tracked in self._tracker.unanswered() if not tracked.sealed]
+        occasion = [tracked.parent for tracked in made]
+        calls = self._find_calls()
+        note = await self._notes.pause(self._identity)
+        if note and self._repeats(note, calls, made, asked_at):
+            if not made:
+                calls = [self._recall(call) for call in note.calls]
+                for held in note.held:
+                    self._recall(held)
+        else:
+            calls = [
+                call or self._unstreamed(at, ask) for at, (ask, call) in enumerate(zip(self._asks, calls, strict=True))
+            ]
+            note = PauseNote(
+                generation=note.generation + 1 if note else 0,
+                since=now_micros(),
+                occasion=occasion,
+                calls=[list(call.call) if call else None for call in calls],
+                held=[list(tracked.call) for tracked in self._tracker.unanswered() if tracked not in calls],
+            )
+            await self._notes.keep_pause(self._identity, note)
+        batch = digest(self._identity, note.generation)
+        issued = note.since if note.state == "open" else now_micros()
+        pauses, anchored = [], set()
+        for ask, tracked in zip(self._asks, calls, strict=False):
+            # A call settles once, so a second question about it stands alone.
+            call = tracked.call if tracked and tracked.id not in anchored else None
+            anchored.add(call and call.id)
+            pauses.append(self._pause(ask, call, batch, issued))
+        return Raised(pauses, self._events, self._identity, note.generation)
+
+    def _repeats(self, note: PauseNote, calls: list[Tracked | None], made: list[Tracked], asked_at: int) -> bool:
+        """Whether this is the noted pause again, and not a new one under the same ids."""
+        if note.state == "closed" and note.since <= asked_at:
+            return False
+        lapsed = time.time() > note.since / 1e6 + (self._lifetime or DEFAULT_LIFETIME)
+        if not made:
+            if note.state != "open" or lapsed:
+                raise Stuck
+            return True
+        if lapsed or [tracked.parent for tracked in made] != note.occasion:
+            return False
+        if note.state != "open":
+            # Once the client holds the earlier call's result, the same id is a later call.
+            return not any(upstream_id(tracked.id) in self._tracker.history.results for tracked in made)
+        return [call and list(call.call[1:]) for call in calls] == [call and call[1:] for call in note.calls]
+
+    def _find_calls(self) -> list[Tracked | None]:
+        free = self._tracker.unanswered()
+        found: list[Tracked | None] = []
+        for ask in self._asks:
+            if ask.call_id:
+                tracked = self._tracker.latest.get(upstream_id(ask.call_id))
+            else:
+                tracked = next((one for one in free if ask.action and _action_of(one.again or one) == ask.action), None)
+            if tracked in free:
+                free.remove(tracked)
+            found.append(tracked and self._as_it_will_run(tracked, ask))
+        return found
+
+    def _as_it_will_run(self, tracked: Tracked, ask: Ask) -> Tracked:
+        """A call that is settled, or that the upstream has since changed, is shown again as a call of its own."""
+        action = ask.action or _action_of(tracked.again or tracked)
+        edit = tracked.answer.payload.get("editedArgs") if _was_approved(tracked) and tracked.answer else None
+        if not tracked.answered and not tracked.declined and action in (_action_of(tracked), (tracked.name, edit)):
+            return tracked
+        if not tracked.answered:
+            self._events.append(self._tracker.settle(tracked, tracked.declined or REPLACED))
+        return self._announce(Call(tracked.id, action[0], codec.dumps_text(action[1])), ask)
+
+    def _unstreamed(self, at: int, ask: Ask) -> Tracked | None:
+        """An upstream may have found such a call in the client's history, and then nothing vouches for it."""
+        theirs = list(self._tracker.history.by_id.values())
+        if ask.call_id and any(upstream_id(call.id) == upstream_id(ask.call_id) for call in theirs):
+            raise Stuck
+        if ask.action is None:
+            return None
+        results = self._tracker.history.results
+        suspects = [call for call in theirs if call.id not in results]
+        if any((call.name, arguments_of(call)) == ask.action for call in suspects):
+            raise Stuck
+        call_id = ask.call_id or f"call_{self._identity[:16]}_{at}"
+        return self._announce(Call(call_id, ask.action[0], codec.dumps_text(ask.action[1])), ask)
+
+    def _announce(self, call: Call, ask: Ask) -> Tracked:
+        tracked, events = self._tracker.announce(call, owner=ask.subagent_run_id)
+        self._events += events
+        return tracked
+
+    def _recall(self, call: list[str] | None) -> Tracked | None:
+        if call is None:
+            return None
+        tracked, events = self._tracker.recall(Call(*call))
+        self._events += events
+        return tracked
+
+    def _pause(self, ask: Ask, call: Call | None, batch: str, issued: int) -> Pause:
+        limits = [self._lifetime] if self._lifetime else []
+        if ask.deadline is not None:
+            limits += [max(ask.deadline - issued / 1e6, 0), MAX_LIFETIME]
+        kind, private = ask.kind, ask.private
+        if call is None:
+            kind = "generic"
+            if ask.call_id:
+                private = private | {"call": ask.call_id}
+            if ask.kind == "approval":
+                ask.prompt.response_schema = ask.schema
+        return Pause(
+            kind=kind,
+            prompt=ask.prompt,
+            call=call,
+            subagent_run_id=ask.subagent_run_id,
+            private=private,
+            expires_in=min(limits, default=None),
+            issued=issued,
+            batch=batch,
+        )
+
+
+def _identity_of(ask: Ask) -> tuple[object, ...]:
+    if ask.call_id:
+        return ask.private["id"], ask.call_id
+    return ask.private["id"], ask.action, ask.prompt.message, None if ask.private["id"] else ask.prompt.metadata
+
+
+def _action_of(tracked: Tracked) -> tuple[str, object]:
+    return tracked.name, arguments_of(tracked.call)
+
+
+def _was_approved(tracked: Tracked) -> bool:
+    return tracked.answer is not None and tracked.answer.pause.kind == "approval" and not tracked.declined

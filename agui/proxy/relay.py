@@ -1,0 +1,301 @@
+"""One run of a proxied agent: what is sent upstream, what comes back, and how the run ends."""
+
+import asyncio
+import logging
+import uuid
+from collections import Counter
+from collections.abc import AsyncGenerator, Callable
+from contextlib import aclosing
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from agui.dialects.standard import Event
+from agui.interrupts.packing import pack_pause, unpack_pause
+from agui.interrupts.pause import Call, now_micros
+from agui.protocol import codec
+from agui.proxy import failures, langgraph_asks
+from agui.proxy.asks import Ask, read_interrupt
+from agui.proxy.failures import NotDelivered, UpstreamError, UpstreamFailure
+from agui.proxy.history import calls_of
+from agui.proxy.notes import Notes, digest
+from agui.proxy.pauses import PauseMaker, Stuck
+from agui.proxy.repair import Repair
+from agui.proxy.requests import Requests, refuse_unsealed_answers
+from agui.proxy.snapshots import Reconciled
+from agui.proxy.tracking import Tracker, declined
+from agui.runtime import outcomes
+from agui.runtime.guard import result_event
+from agui.runtime.recorded import Emit, run_once
+from agui.runtime.run import Run
+from agui.runtime.sealing import ERROR_KEY, client_tool_pause
+from agui.runtime.source import Answer, Ending, RunFailure, Settled
+
+logger = logging.getLogger("agui.proxy")
+
+Exchange = Callable[[dict[str, Any], Run], AsyncGenerator[list[Any], None]]
+
+CARRY_VERSION = 1
+LINGER_SECONDS = 2.0
+"""How long an upstream may keep its stream open after RUN_FINISHED, which a RUN_ERROR may still follow."""
+_MICROSOFT_IS_WAITING = "APPROVAL_RESUME_REQUIRED"
+
+
+class Settings(NamedTuple):
+    raw_events: bool
+    expires_in: float | None
+    server_tools: frozenset[str]
+
+
+class Relay:
+    def __init__(self, run: Run, exchange: Exchange, settings: Settings) -> None:
+        self._run = run
+        self._exchange = exchange
+        self._settings = settings
+        self._repairs: Counter[str] = Counter()
+        self._requests = Requests(run, settings.server_tools, self._repairs)
+        self._tracker = Tracker(run, self._repairs)
+        self._notes = Notes(run.store)
+        self._emit: Emit = run.emit
+        self._edits = {answer.key: edit for answer in run.answers if (edit := _edit_in(answer)) is not None}
+        self._unheard = False
+
+    async def serve(self) -> Ending:
+        run = self._run
+        if not run.answers:
+            refuse_unsealed_answers(run.forwarded_props)
+        try:
+            ending = await run_once(run, self._converse)
+        except NotDelivered as failure:
+            if not run.answers:
+                raise
+            return self._ask_again(failure)
+        except RunFailure:
+            await self._show_edits()
+            raise
+        finally:
+            if self._repairs and logger.isEnabledFor(logging.INFO):
+                counts = " ".join(f"{name}={count}" for name, count in sorted(self._repairs.items()))
+                logger.info("%s: run %r repaired: %s", run.agent, run.run_id[:64], counts)
+        await self._show_edits()
+        return ending
+
+    async def _converse(self, emit: Emit) -> Ending:
+        self._emit = emit
+        if not self._run.answers:
+            return await self._go_on()
+        if "deferred" in self._run.carry:
+            return await self._take_client_outputs()
+        try:
+            ending = await self._resume()
+        except NotDelivered:
+            raise
+        except RunFailure:
+            await emit(self._tracker.settle_sealed())
+            raise
+        if ending is not None:
+            return ending
+        try:
+            return await self._go_on()
+        except NotDelivered as failure:
+            raise UpstreamFailure(str(failure), code=failure.code) from None  # The answer itself was delivered.
+
+    async def _resume(self) -> Ending | None:
+        """None if the answers are settled, but the upstream has yet to hear the conversation as it stands."""
+        run, tracker, carry = self._run, self._tracker, self._run.carry
+        await self._notes.mark(carry["pause"], carry["generation"], "sent")
+        enters_tool_code = run.held or any(answer.pause.kind != "approval" for answer in run.answers)
+        if enters_tool_code and any(answer.void for answer in run.answers):
+            await self._emit([tracker.settle(call, call.declined or _NOT_RUN) for call in tracker.unanswered()])
+            return None
+        request = self._requests.to_resume(carry)
+        try:
+            stream = await self._stream(request, resumed=True)
+        except UpstreamError:
+            # An upstream that has lost the pause, or cannot take a cancel, need not fail a call that is not to run.
+            if tracker.spoke or not tracker.calls or not all(map(declined, run.answers)):
+                raise
+            await self._emit(tracker.settle_sealed())
+            return None
+        await self._notes.mark(carry["pause"], carry["generation"], "closed")
+        self._unheard |= not tracker.spoke and self._user_spoke_since_pause()
+        await self._emit(tracker.settle_sealed(only_declined=True))
+        try:
+            ending = await self._ending(stream, request, asked_at=now_micros())
+        except Stuck:
+            raise _unvouched() from None
+        return None if self._unheard and not (ending.pauses or ending.pending or ending.cancelled) else ending
+
+    async def _go_on(self) -> Ending:
+        """An upstream thread that waits for an answer which cannot come is left for a new one."""
+        run = self._run
+        home = digest(*run.scope)
+        moves = await self._notes.moves(home) if len(run.messages) > 1 else 0
+        if moves:
+            await self._notes.keep_moves(home, moves)  # So that it is not forgotten while the thread is in use.
+        try:
+            return await self._send(home, moves)
+        except Stuck:
+            moves = await self._notes.moves(home) + 1
+        self._repairs["stuck-thread"] += 1
+        try:
+            ending = await self._send(home, moves)
+        except Stuck:
+            raise _unvouched() from None
+        await self._notes.keep_moves(home, moves)
+        return ending
+
+    async def _send(self, home: str, moves: int) -> Ending:
+        # A UUID, which LangGraph's own servers require.
+        thread = str(uuid.UUID(digest(home, moves) if moves else home, version=4))
+        request, asked_at = self._requests.to_go_on(thread), now_micros()
+        try:
+            stream = await self._stream(request, resumed=False)
+        except UpstreamError as error:
+            if error.code == _MICROSOFT_IS_WAITING:
+                raise Stuck from None
+            raise
+        return await self._ending(stream, request, asked_at=asked_at)
+
+    async def _stream(self, request: dict[str, Any], *, resumed: bool) -> Repair:
+        stream = Repair(self._repairs, raw_events=self._settings.raw_events)
+        loop = asyncio.get_running_loop()
+        try:
+            async with asyncio.timeout(None) as linger, aclosing(self._exchange(request, self._run)) as batches:
+                async for batch in batches:
+                    if stream.finished:
+                        linger.reschedule(None)
+                    if self._edits:
+                        await self._show_edits()
+                    events = stream.feed(batch)
+                    if stream.only_text:
+                        await self._emit(events)
+                    else:
+                        await self._pass_on(events, resumed)
+                    if stream.failure:
+                        break
+                    if stream.finished and not _may_go_on(stream.finished):
+                        linger.reschedule(loop.time() + LINGER_SECONDS)
+        except (TimeoutError, UpstreamFailure):
+            if stream.finished is None or _may_go_on(stream.finished):
+                raise
+        finally:
+            self._run.usage += stream.usage
+        if stream.failure:
+            raise stream.failure
+        if stream.finished is None:
+            raise UpstreamFailure("The upstream's stream ended before its run did.", code=failures.CUT_OFF)
+        await self._pass_on(stream.close(), resumed)
+        return stream
+
+    async def _pass_on(self, events: list[Event], resumed: bool) -> None:
+        start = 0
+        for at, event in enumerate(events):
+            if event["type"] == "MESSAGES_SNAPSHOT":
+                await self._emit(self._tracker.translate(events[start:at]))
+                snapshot = Reconciled(event["messages"], self._run.transcript(), self._tracker, resumed=resumed)
+                self._unheard = bool(snapshot.unheard)
+                await self._emit([*snapshot.events, event | {"messages": snapshot.messages}])
+                start = at + 1
+        if rest := self._tracker.translate(events[start:]):
+            await self._emit(rest)
+
+    async def _ending(self, stream: Repair, request: dict[str, Any], *, asked_at: int) -> Ending:
+        tracker, finished = self._tracker, stream.finished or {}
+        outcome = finished.get("outcome", {})
+        asks = _read_asks(outcome.get("interrupts", []), stream.custom_interrupts)
+        outputs = {ask.call_id: ask.private["id"] for ask in asks if ask.kind == "client-tool"}
+        asks = [ask for ask in asks if ask.kind != "client-tool"]
+        if not asks:
+            if results := tracker.settle_sealed():
+                await self._emit(results)
+            return Ending(
+                pending=[tracked.call for tracked in tracker.unanswered()],
+                result=finished.get("result"),
+                metadata={key: value for key, value in finished.get("metadata", {}).items() if key != "tanstack"}
+                or None,
+                cancelled=outcome.get("type") == "cancelled",
+            )
+        maker = PauseMaker(asks, tracker, self._notes, request["threadId"], self._settings.expires_in)
+        raised = await maker.make(asked_at=asked_at)
+        await self._emit(raised.events)
+        asked = {pause.call.id for pause in raised.pauses if pause.call}
+        others = [tracked for tracked in tracker.unanswered() if tracked.id not in asked]
+        client_tools = {tool["name"] for tool in self._requests.tools}
+        pending = [tracked.call for tracked in others if tracked.name in client_tools and not tracked.sealed]
+        held = [tracked.call for tracked in others if tracked.call not in pending]
+        carry = {"v": CARRY_VERSION, "thread": request["threadId"], "run": request["runId"]}
+        carry |= {"pause": raised.identity, "generation": raised.generation} | ({"outputs": outputs} if outputs else {})
+        if pending and self._run.dialect.holds_calls:
+            # The upstream wants the frontend results with the answers, and this client runs a tool only when told to.
+            deferred = {"pauses": [pack_pause(pause) for pause in raised.pauses], "held": held, "carry": carry}
+            pauses = [client_tool_pause(call) for call in pending]
+            return Ending(pauses=pauses, carry={"v": CARRY_VERSION, "deferred": deferred})
+        return Ending(pauses=raised.pauses, pending=pending, held=held, carry=carry)
+
+    async def _take_client_outputs(self) -> Ending:
+        deferred = self._run.carry["deferred"]
+        await self._emit([result_event(answer.key, _output_of(answer)) for answer in self._run.answers])
+        pauses = [unpack_pause(packed) for packed in deferred["pauses"]]
+        return Ending(pauses=pauses, held=[Call(*call) for call in deferred["held"]], carry=deferred["carry"])
+
+    def _ask_again(self, failure: NotDelivered) -> Ending:
+        """Nothing ran, so the same pauses stay open. A bare error would take the prompt away from most clients."""
+        run, error = self._run, {"code": failure.code, "message": str(failure), "path": []}
+        pauses = []
+        for answer in run.answers:
+            prompt = answer.pause.prompt
+            earlier = (prompt.metadata or {}).get(ERROR_KEY, {}).get("message", "")
+            asked = (prompt.message or "").removeprefix(f"{earlier} {_SEND_AGAIN}").strip()
+            message = f"{failure} {_SEND_AGAIN} {asked}".strip()
+            prompt = replace(prompt, message=message, metadata=(prompt.metadata or {}) | {ERROR_KEY: error})
+            pauses.append(replace(answer.pause, prompt=prompt, batch=answer.batch))
+        return Ending(pauses=pauses, pending=run.pending, held=run.held, carry=run.carry)
+
+    async def _show_edits(self) -> None:
+        edits, self._edits = self._edits, {}
+        for call_id, arguments in edits.items():
+            await self._run.edit_call(call_id, arguments)
+
+    def _user_spoke_since_pause(self) -> bool:
+        spoke = False
+        for message in reversed(self._run.messages):
+            if any(call.id in self._tracker.calls for call in calls_of(message)):
+                return spoke
+            spoke |= message["role"] == "user"
+        return False
+
+
+_NOT_RUN = outcomes.stopped(None, outcomes.CANCELLED, "cancelled")
+_SEND_AGAIN = "Send the same answer again."
+
+
+def _read_asks(interrupts: list[dict[str, Any]], announced: list[Event]) -> list[Ask]:
+    if len({interrupt["id"] for interrupt in interrupts}) < len(interrupts):
+        raise UpstreamFailure("The upstream gave two interrupts the same id.", code=failures.INVALID_STREAM)
+    if all(map(langgraph_asks.is_langgraph, interrupts)):
+        return langgraph_asks.read_interrupts(interrupts, announced)
+    return [read_interrupt(interrupt) for interrupt in interrupts]
+
+
+def _may_go_on(finished: Event) -> bool:
+    """TanStack finishes a run after each model call, and starts another once its tools are done."""
+    match finished:
+        case {"metadata": {"tanstack": {"finishReason": "tool_calls"}}}:
+            return "interrupts" not in finished.get("outcome", {})
+    return False
+
+
+def _edit_in(answer: Answer) -> str | None:
+    if answer.cancelled or answer.pause.kind != "approval" or "editedArgs" not in answer.payload:
+        return None
+    return codec.dumps_text(answer.payload["editedArgs"])
+
+
+def _output_of(answer: Answer) -> Settled:
+    content = answer.payload if isinstance(answer.payload, str) else codec.dumps_text(answer.payload)
+    return declined(answer) or Settled(content, "error" if answer.failed else "ok")
+
+
+def _unvouched() -> UpstreamFailure:
+    message = "The upstream asked about a call that it did not make, so there is nothing to approve."
+    return UpstreamFailure(message, code=failures.UNVOUCHED)

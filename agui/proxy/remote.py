@@ -1,0 +1,175 @@
+"""An AG-UI server behind this one, over HTTP."""
+
+import asyncio
+import logging
+import re
+from collections.abc import AsyncGenerator, Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
+
+from agui.protocol import codec
+from agui.protocol.sse import Frame, FrameTooLarge, SSEDecoder
+from agui.proxy import failures
+from agui.proxy.failures import NotDelivered, UpstreamFailure
+from agui.proxy.upstream import Upstream, as_names, check_seconds
+
+if TYPE_CHECKING:
+    import aiohttp
+
+    from agui.runtime.run import Run
+
+logger = logging.getLogger("agui.proxy")
+
+_HEADER_NAME = re.compile(r"[-!#$%&'*+.^_`|~0-9A-Za-z]+")
+_CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
+_FIXED_HEADERS = {"content-type": "application/json", "accept": "text/event-stream", "accept-encoding": "identity"}
+_RESERVED_HEADERS = frozenset(
+    {
+        *_FIXED_HEADERS,
+        "content-length",
+        "content-encoding",
+        "transfer-encoding",
+        "connection",
+        "upgrade",
+        "te",
+        "expect",
+    }
+)
+# Below the five seconds after which uvicorn and Node drop an idle connection, since a POST is never sent twice.
+_KEEP_ALIVE = 4
+
+
+class Remote(Upstream):
+    """Serves the AG-UI agent at `url`, with its stream repaired and its pauses sealed.
+
+    Args:
+        headers: Sent with every request, such as the upstream's API key.
+        forward_headers: The names of the client's headers that go on. No others do.
+        connect_timeout: Seconds to reach the upstream.
+        idle_timeout: The longest that the upstream may be silent, in seconds.
+        raw_events: Keep `RAW` events and `rawEvent` fields, which may hold prompts.
+        expires_in: Seconds for which a pause can be answered.
+        server_tools: Names that are the upstream's own tools, and so are never passed on as a client's.
+    """
+
+    def __init__(
+        self,
+        url: str,
+        *,
+        name: str = "agent",
+        description: str = "",
+        headers: Mapping[str, str] | None = None,
+        forward_headers: Iterable[str] = (),
+        connect_timeout: float = 10.0,
+        idle_timeout: float = 120.0,
+        raw_events: bool = False,
+        expires_in: float | None = None,
+        server_tools: Iterable[str] = (),
+    ) -> None:
+        super().__init__(name, description, raw_events=raw_events, expires_in=expires_in, server_tools=server_tools)
+        self.url = _check_url(url)
+        self._headers = {_check_header(key): value for key, value in (headers or {}).items()} | _FIXED_HEADERS
+        for key, value in self._headers.items():
+            if not isinstance(value, str) or _CONTROL.search(value):
+                raise ValueError(f"the value of header {key!r} must be one line of text")
+        self._forwarded = [_check_header(key) for key in as_names(forward_headers)]
+        self._connect_timeout = check_seconds("connect_timeout", connect_timeout)
+        self._idle_timeout = check_seconds("idle_timeout", idle_timeout)
+        self._pool: tuple[asyncio.AbstractEventLoop, aiohttp.ClientSession] | None = None
+
+    async def exchange(self, request: dict[str, Any], run: "Run") -> AsyncGenerator[list[Any], None]:
+        import aiohttp
+
+        headers = {key: run.headers[key] for key in self._forwarded if key in run.headers} | self._headers
+        try:
+            # A redirect would take the request, and its headers, to a URL that nobody configured.
+            post = self._session().post(self.url, data=codec.dumps(request), headers=headers, allow_redirects=False)
+            async with post as response:
+                await self._check_response(response)
+                decoder = SSEDecoder()
+                while chunk := await response.content.readany():
+                    if frames := decoder.feed(chunk):
+                        yield _decode(frames)
+                if last := _decode(decoder.end()):
+                    if last[-1] is _NOT_JSON:
+                        raise UpstreamFailure("The upstream's stream stopped inside an event.", code=failures.CUT_OFF)
+                    yield last
+        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
+            logger.warning("%s: cannot reach the upstream: %s", self.name, error)
+            raise NotDelivered("The upstream cannot be reached.", code=failures.UNAVAILABLE) from None
+        except aiohttp.ServerTimeoutError:
+            message = f"The upstream was silent for {self._idle_timeout:g} seconds."
+            raise UpstreamFailure(message, code=failures.TIMEOUT) from None
+        except aiohttp.ClientError as error:
+            logger.warning("%s: the upstream's connection failed: %s", self.name, type(error).__name__)
+            raise UpstreamFailure("The connection to the upstream was lost.", code=failures.CUT_OFF) from None
+        except FrameTooLarge as error:
+            raise UpstreamFailure(f"In the upstream's stream, {error}.", code=failures.INVALID_STREAM) from None
+
+    async def close(self) -> None:
+        pool, self._pool = self._pool, None
+        if pool and pool[0] is asyncio.get_running_loop():
+            await pool[1].close()
+
+    def _session(self) -> "aiohttp.ClientSession":
+        loop = asyncio.get_running_loop()
+        if self._pool is None or self._pool[0] is not loop:
+            import aiohttp
+
+            session = aiohttp.ClientSession(
+                connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_ALIVE),
+                cookie_jar=aiohttp.DummyCookieJar(),  # Callers share the pool, and must not share cookies.
+                timeout=aiohttp.ClientTimeout(connect=self._connect_timeout, sock_read=self._idle_timeout),
+            )
+            self._pool = (loop, session)
+        return self._pool[1]
+
+    async def _check_response(self, response: "aiohttp.ClientResponse") -> None:
+        status = response.status
+        if status != 200:
+            logger.warning("%s: the upstream answered HTTP %d: %r", self.name, status, await response.content.read(500))
+            message = f"The upstream answered HTTP {status}."
+            if 400 <= status < 500:
+                raise NotDelivered(message, code=failures.FAILED)
+            # A gateway also gives a 5xx for a request that it had already passed on.
+            raise UpstreamFailure(message, code=failures.FAILED)
+        if response.content_type in ("text/html", "application/json"):
+            message = f"The upstream answered with {response.content_type}, not an event stream."
+            raise UpstreamFailure(message, code=failures.INVALID_STREAM)
+
+
+_NOT_JSON = object()
+
+
+def _decode(frames: list[Frame]) -> list[Any]:
+    """A frame that is not JSON keeps its place, so that the events before it still reach the client."""
+    values = []
+    for data, _, _ in frames:
+        try:
+            # Only the fast reader rounds huge integers, and a text delta has none that matter.
+            value = codec.loads_fast(data) if data.startswith(b'{"type":"TEXT_MESSAGE_C') else codec.loads(data)
+        except codec.JsonError:
+            if not data.strip():
+                continue
+            value = "[DONE]" if data.strip() == b"[DONE]" else _NOT_JSON
+        values.append(value)
+    return values
+
+
+def _check_url(url: str) -> str:
+    try:
+        parts = urlsplit(url)
+        valid = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        valid = False
+    if not valid:
+        raise ValueError("the upstream's URL must look like http://host:port/path or https://host/path")
+    return url
+
+
+def _check_header(name: str) -> str:
+    if not _HEADER_NAME.fullmatch(name):
+        raise ValueError(f"{name.partition(':')[0][:40]!r} is not a header name on its own")
+    if name.lower() in _RESERVED_HEADERS:
+        raise ValueError(f"header {name!r} is set by the proxy itself")
+    return name.lower()

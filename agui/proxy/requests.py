@@ -1,0 +1,88 @@
+"""The request that goes upstream. Only a seal can put an answer into it."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from agui.proxy import langgraph_asks
+from agui.proxy.asks import resume_entry
+from agui.proxy.history import Message, for_upstream, upstream_id
+from agui.runtime.run import Run
+from agui.runtime.source import RunFailure
+
+_ANSWERS = ("command", "resume")
+"""Keys of `forwardedProps` from which LangGraph and Microsoft take an answer."""
+_JUMPS = ("nodename", "checkpointid")
+"""Keys by which they start at another step, which may lie past an approval."""
+
+
+def refuse_unsealed_answers(props: Any) -> None:
+    for key, value in props.items() if isinstance(props, dict) else ():
+        if _plain(key) in _ANSWERS and value not in (None, {}, []):
+            message = f"forwardedProps.{_plain(key)} is not accepted. Answer an interrupt with an entry in `resume`."
+            raise RunFailure(message, code="unknown-interrupt")
+
+
+class Requests:
+    def __init__(self, run: Run, server_tools: frozenset[str], repairs: Counter[str]) -> None:
+        self._run = run
+        self._repairs = repairs
+        self._sent = 0
+        self.tools = [tool for tool in run.tools if tool["name"] not in server_tools]
+        props = {} if run.forwarded_props is None else run.forwarded_props
+        if isinstance(props, dict):
+            barred = {key for key in props if _plain(key) in _ANSWERS + _JUMPS}
+            repairs.update("barred-prop" for key in barred if props[key])
+            props = {key: value for key, value in props.items() if key not in barred}
+        self._props = props
+
+    def to_go_on(self, thread: str) -> dict[str, Any]:
+        """A request without answers, for the conversation as it now stands."""
+        run = self._run
+        messages = run.transcript() if self._sent or run.answers else run.messages
+        request = self._request(thread, for_upstream(messages, (), self._repairs))
+        if "parentRunId" in run.request and not run.request["resume"]:
+            request["parentRunId"] = run.request["parentRunId"]
+        return request
+
+    def to_resume(self, carry: dict[str, Any]) -> dict[str, Any]:
+        run = self._run
+        waiting = [*(answer.pause.call for answer in run.answers if answer.pause.call), *run.held]
+        unseen = [answer.pause.private["call"] for answer in run.answers if "call" in answer.pause.private]
+        messages = for_upstream(run.messages, waiting, self._repairs, reserved=unseen)
+        request = self._request(carry["thread"], messages) | {"parentRunId": carry["run"]}
+        if "via" in run.answers[0].pause.private:
+            props = self._props if isinstance(self._props, dict) else {}
+            return request | langgraph_asks.resume_fields(run.answers, props)
+        return request | {"resume": [*map(resume_entry, run.answers), *_outputs(carry.get("outputs", {}), messages)]}
+
+    def _request(self, thread: str, messages: list[Message]) -> dict[str, Any]:
+        run = self._run
+        self._sent += 1
+        state = run.current_state()
+        return {
+            "threadId": thread,
+            "runId": run.run_id if self._sent == 1 else f"{run.run_id}-{self._sent}",
+            "protocolVersion": "1.0",
+            "messages": messages,
+            "tools": self.tools,
+            "context": run.context,
+            "state": {} if state is None else state,
+            "forwardedProps": self._props,
+        }
+
+
+def _outputs(interrupts: dict[str, str], messages: Sequence[Message]) -> list[dict[str, Any]]:
+    """TanStack's server asks for a frontend tool's output with an interrupt, which the tool's result answers."""
+    results = {
+        upstream_id(message["toolCallId"]): message["content"] for message in messages if "toolCallId" in message
+    }
+    return [
+        {"interruptId": interrupt_id, "status": "resolved", "payload": results.get(call_id, "")}
+        for call_id, interrupt_id in interrupts.items()
+    ]
+
+
+def _plain(key: str) -> str:
+    """The adapters take these keys in several spellings."""
+    return key.replace("_", "").lower()

@@ -1,0 +1,109 @@
+"""Brings an upstream's MESSAGES_SNAPSHOT into line with what the client has been shown."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from agui.dialects.standard import STATUS_KEY, Event
+from agui.interrupts.pause import Call
+from agui.proxy.history import Message, calls_of, fresh_id, upstream_id
+from agui.proxy.tracking import CONFIRMATION_TOOL, Tracker
+
+
+class Reconciled:
+    """The upstream's messages keep their ids, by which LangGraph knows its own. Calls and results stay as streamed."""
+
+    def __init__(self, theirs: Sequence[Message], ours: Sequence[Message], tracker: Tracker, *, resumed: bool) -> None:
+        self.events: list[Event] = []
+        """Announces the calls and results that only the snapshot has."""
+        self.messages: list[Message] = []
+        self.unheard = _unheard(theirs, ours) if resumed else []
+        """What the user said beside an answer, and the upstream did not take in."""
+        self._tracker = tracker
+        self._calls = {call["id"]: call for message in ours for call in message.get("toolCalls", ())}
+        self._by_message = {(one["id"], upstream_id(call.id)): call.id for one in ours for call in calls_of(one)}
+        self._results = {message["toolCallId"]: message for message in ours if message["role"] == "tool"}
+        self._last_use = {upstream_id(call.id): at for at, one in enumerate(theirs) for call in calls_of(one)}
+        self._their_results = {message.get("toolCallId"): at for at, message in enumerate(theirs)}
+        self._turn = max((at for at, message in enumerate(theirs) if message["role"] == "user"), default=-1)
+        self._seats: dict[str, str] = {}  # From the upstream's id to ours, for calls still without a result here.
+        self._used: set[str] = set()
+        for at, message in enumerate(theirs):
+            if message["role"] == "tool":
+                self._add_result(message)
+            elif message.get("toolCalls"):
+                self._add_calls(at, message)
+            else:
+                self.messages.append(message)
+        self.messages += [self._results[ours] for ours in self._seats.values() if ours in self._results]
+        self.messages += self.unheard
+        # A call that still waits must not vanish from under its seal.
+        waiting = {tracked.id for tracked in tracker.unanswered()} - self._used
+        for message in ours:
+            if calls := [call for call in message.get("toolCalls", ()) if call["id"] in waiting]:
+                self._restore(message, calls)
+
+    def _add_calls(self, at: int, message: Message) -> None:
+        calls = []
+        for given, call in zip(message["toolCalls"], calls_of(message), strict=True):
+            if ours := self._name(at, message, call):
+                self._used.add(ours)
+                self._seats[call.id] = ours
+                calls.append(self._calls.get(ours) or given | {"id": ours})
+        if calls:
+            self.messages.append(message | {"toolCalls": calls})
+        elif message.get("content"):
+            self.messages.append({key: value for key, value in message.items() if key != "toolCalls"})
+
+    def _name(self, at: int, message: Message, call: Call) -> str | None:
+        given = upstream_id(call.id)
+        tracked = self._tracker.latest.get(given) if self._last_use[given] == at else None
+        candidates = (tracked.id if tracked else None, self._by_message.get((message["id"], given)), call.id)
+        for candidate in candidates:
+            if candidate in self._calls and candidate not in self._used:
+                return candidate
+        if call.name == CONFIRMATION_TOOL:
+            return None
+        if call.id in self._used:
+            return fresh_id(call.id)
+        if at > self._turn and self._their_results.get(call.id, -1) < at:
+            # The model did not stream this call, and the client did not send it.
+            made, events = self._tracker.announce(call, message["id"], message.get("subagentRunId"))
+            self.events += events
+            return made.id
+        return call.id
+
+    def _add_result(self, message: Message) -> None:
+        ours = self._seats.pop(message["toolCallId"], None)
+        if ours is None:
+            return
+        result = message | {"toolCallId": ours}
+        if shown := self._results.get(ours):
+            result |= {key: shown[key] for key in ("content", "metadata") if key in shown}
+        elif (tracked := self._tracker.calls.get(ours)) and not tracked.answered:
+            event: Event = {"type": "TOOL_CALL_RESULT", "messageId": message["id"], "toolCallId": ours, "role": "tool"}
+            event |= {key: message[key] for key in ("content", "subagentRunId") if key in message}
+            if status := tracked.declined.status if tracked.declined else "error" if "error" in message else None:
+                event["metadata"] = result["metadata"] = message.get("metadata", {}) | {STATUS_KEY: status}
+            tracked.answered = True
+            self.events.append(event)
+        self.messages.append(result)
+
+    def _restore(self, message: Message, calls: list[dict[str, Any]]) -> None:
+        for at, kept in enumerate(self.messages):
+            if kept["id"] == message["id"]:
+                self.messages[at] = kept | {"toolCalls": [*kept.get("toolCalls", ()), *calls]}
+                return
+        self.messages.append(message | {"toolCalls": calls})
+
+
+def _unheard(theirs: Sequence[Message], ours: Sequence[Message]) -> list[Message]:
+    """The user's messages after the last one that the upstream has, under its id or as the last that it holds."""
+    known = {message["id"] for message in theirs}
+    last = next((message["content"] for message in reversed(theirs) if message["role"] == "user"), None)
+    said = [message for message in ours if message["role"] == "user"]
+    heard = [at for at, message in enumerate(said) if message["id"] in known]
+    if not heard:
+        return []
+    later = said[heard[-1] + 1 :]
+    renamed = later and last == later[-1]["content"] != said[heard[-1]]["content"]
+    return [] if renamed else later

@@ -1,0 +1,52 @@
+"""What every proxied agent shares, whether it is reached over HTTP or runs in this process."""
+
+from abc import abstractmethod
+from collections.abc import AsyncGenerator, Iterable
+from typing import Any
+
+from agui.interrupts.pause import MAX_LIFETIME
+from agui.proxy import langgraph_asks
+from agui.proxy.relay import Relay, Settings
+from agui.runtime.run import Run
+from agui.runtime.source import Answer, Ending, Source
+
+
+class Upstream(Source):
+    def __init__(
+        self,
+        name: str,
+        description: str,
+        *,
+        raw_events: bool = False,
+        expires_in: float | None = None,
+        server_tools: Iterable[str] = (),
+    ) -> None:
+        self.name = name
+        self.description = description
+        if expires_in is not None and check_seconds("expires_in", expires_in) > MAX_LIFETIME:
+            raise ValueError(f"expires_in must be at most {MAX_LIFETIME} seconds (30 days)")
+        self._settings = Settings(raw_events, expires_in, frozenset(as_names(server_tools)))
+
+    @abstractmethod
+    def exchange(self, request: dict[str, Any], run: Run) -> AsyncGenerator[list[Any], None]:
+        """Send one request, and yield what the upstream answers as batches of JSON values."""
+
+    async def run(self, run: Run) -> Ending:
+        return await Relay(run, self.exchange, self._settings).serve()
+
+    async def check(self, answer: Answer, run: Run) -> None:
+        langgraph_asks.check(answer)
+
+    def capabilities(self) -> dict[str, Any]:
+        return {"humanInTheLoop": {"supported": True, "interrupts": True}}
+
+
+def check_seconds(name: str, seconds: float) -> float:
+    if isinstance(seconds, bool) or not isinstance(seconds, int | float) or not 0 < seconds < float("inf"):
+        raise ValueError(f"{name} must be a number of seconds above 0")
+    return seconds
+
+
+def as_names(names: Iterable[str]) -> list[str]:
+    """One name on its own is not a list of letters."""
+    return [names] if isinstance(names, str) else list(names)
