@@ -1,5 +1,8 @@
 """An AG-UI 1.0 server whose pauses are stateless, unforgeable and run their tool at most once."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from agui._version import __version__
 from agui.agent.agent import Agent
 from agui.agent.approval import Approval, Decision
@@ -9,7 +12,19 @@ from agui.agent.hooks import After, Before, ModelCall, ModelReply, ProposedCall
 from agui.agent.limits import Limits
 from agui.agent.questions import Question
 from agui.interrupts.pause import ClientSchemas
+from agui.interrupts.refusal import Refusal
 from agui.runtime.source import Caller
+
+if TYPE_CHECKING:
+    from agui.executor import Cancelled, Completed, Executor, Failed, Suspended
+else:
+
+    def __getattr__(name: str) -> object:
+        # A server has no use for the executor, and starts sooner without it.
+        if name in __all__:
+            return getattr(import_module("agui.executor"), name)
+        raise AttributeError(f"module 'agui' has no attribute {name!r}")
+
 
 __all__ = [
     "After",
@@ -18,14 +33,20 @@ __all__ = [
     "AskCancelled",
     "Before",
     "Caller",
+    "Cancelled",
     "ClientSchemas",
+    "Completed",
     "Context",
     "Decision",
+    "Executor",
+    "Failed",
     "Limits",
     "ModelCall",
     "ModelReply",
     "ProposedCall",
     "Question",
+    "Refusal",
+    "Suspended",
     "ToolError",
     "__version__",
 ]

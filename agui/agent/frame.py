@@ -29,6 +29,7 @@ class Tree:
         """The contract questions of this turn that were answered or cancelled."""
         self.declined = False
         """The person chose not to go on past a limit."""
+        self.subagents_started: set[str | None] = set()
         self._call_ids: set[str] | None = None
 
     def take_call_id(self, wanted: str) -> bool:
@@ -43,18 +44,18 @@ class Tree:
         names = {"provider": model.provider, "model": model.name}
         entry = next((item for item in self.run.usage if names.items() <= item.items()), None)
         if entry is None:
-            self.run.usage.append(entry := dict(names))
-        known = [count for count in (usage.input_tokens, usage.output_tokens) if count is not None]
+            self.run.usage.append(entry := {**names})
         counts = {
             "inputTokens": usage.input_tokens,
             "outputTokens": usage.output_tokens,
-            "totalTokens": sum(known) if len(known) == 2 else None,
             "reasoningTokens": usage.reasoning_tokens,
             "cachedInputTokens": usage.cached_input_tokens,
             "cacheWriteInputTokens": usage.cache_write_input_tokens,
         }
         entry |= {name: entry.get(name, 0) + count for name, count in counts.items() if count is not None}
-        self.budget.spend("tokens", sum(known))
+        if "inputTokens" in entry and "outputTokens" in entry:
+            entry["totalTokens"] = entry["inputTokens"] + entry["outputTokens"]
+        self.budget.spend("tokens", (usage.input_tokens or 0) + (usage.output_tokens or 0))
 
 
 @dataclass(slots=True, kw_only=True)

@@ -27,6 +27,7 @@ SystemMessages = Literal["drop", "user", "trust"]
 
 SIGNATURE_KEY = "agui:signature"
 """A provider's signature, in a call's metadata as well, since TanStack keeps that but not `encryptedValue`."""
+REASONING_SUFFIX = "_reasoning"
 APPROVE_PREFIX = "agui_approve_"
 """A frontend call that waits for approval is shown under this, or the client would run it straight away."""
 
@@ -54,6 +55,7 @@ def without_subagents(messages: Iterable[Message]) -> list[Message]:
 
 def model_history(messages: list[Message], system: SystemMessages, tools: Mapping[str, Tool]) -> list[Message]:
     results = _pair_results(messages)
+    messages = _reasoning_first(messages)
     history: list[Message] = []
     used_ids: set[str] = set()
     reasoning: list[Message] = []
@@ -83,6 +85,22 @@ def model_history(messages: list[Message], system: SystemMessages, tools: Mappin
     if first == len(history) or history[first]["role"] != "user":
         history.insert(first, {"id": "start", "role": "user", "content": "(The conversation begins.)"})
     return _join_assistants(history) if neighbours else history
+
+
+def _reasoning_first(messages: list[Message]) -> list[Message]:
+    """A signature that arrived after its reply began stands behind it in the history. This moves it in front."""
+    late: dict[str, Message] = {}
+    latest = None
+    for message in messages:
+        if message["role"] == "assistant":
+            latest = message["id"]
+        elif message["role"] == "reasoning" and latest and message["id"] == latest + REASONING_SUFFIX:
+            late[latest] = message
+    if not late:
+        return messages
+    moved = {message["id"] for message in late.values()}
+    kept = (message for message in messages if message["id"] not in moved)
+    return [item for message in kept for item in (late.get(message["id"]), message) if item]
 
 
 class _Results:
@@ -125,13 +143,14 @@ def _add_turn(
         name = call["function"]["name"]
         if name.startswith(APPROVE_PREFIX) and handed_over_id(call["id"]) in results.call_ids:
             continue
-        name = name.removeprefix(APPROVE_PREFIX)
+        # The result of a call that only waited for approval is the server's own, not the tool's output.
+        tool, name = tools.get(name), name.removeprefix(APPROVE_PREFIX)
         call_id = call["id"]
         while call_id in used_ids or not _USABLE_ID.fullmatch(call_id):
             call_id = f"call_{digest(call_id, len(used_ids))}"
         used_ids.add(call_id)
         calls.append(_clean_call(call, call_id, name))
-        content = _result_content(results.by_call.get(id(call)), tools.get(name))
+        content = _result_content(results.by_call.get(id(call)), tool)
         answers.append({"id": f"result_{call_id}", "role": "tool", "toolCallId": call_id, "content": content})
     turn = {
         "content": message.get("content"),

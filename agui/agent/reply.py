@@ -6,7 +6,7 @@ from contextlib import aclosing
 from dataclasses import dataclass, field
 
 from agui.agent.frame import Frame, Message
-from agui.agent.history import SIGNATURE_KEY
+from agui.agent.history import REASONING_SUFFIX, SIGNATURE_KEY
 from agui.dialects.standard import Event
 from agui.interrupts.pause import Call
 from agui.models.base import CallArguments, CallStart, Delta, ModelError, ModelRequest, Reasoning, Usage
@@ -44,7 +44,7 @@ class ReplyWriter:
         self._show = show
         self._live = not hold_text
         self._id = frame.new_id("msg")
-        self._reasoning_id = f"{self._id}_reasoning"
+        self._reasoning_id = self._id + REASONING_SUFFIX
         self._open = ""
         self._size = 0
         self._text: list[str] = []
@@ -100,7 +100,8 @@ class ReplyWriter:
         """The events for whatever was kept back, with `text` in place of the model's, and for the end of the reply."""
         events: list[Event] = []
         if not self._live:
-            held: list[Delta] = [Reasoning("".join(self._reasoning)), self.text if text is None else text]
+            held: list[Delta] = [Reasoning("".join(self._reasoning))] if self._reasoning else []
+            held.append(self.text if text is None else text)
             self._live, self._reasoning, self._text, self._size = True, [], [], 0
             events += self.feed(held)
         self._show = show
@@ -109,9 +110,6 @@ class ReplyWriter:
                 self._announce(draft, events)
         self._switch("", events)
         if self._signature:
-            if not self._reasoning:
-                self._switch("reasoning", events)
-                self._switch("", events)
             events.append(_encrypted("message", self._reasoning_id, self._signature))
         for draft in self.drafts.values():
             if draft.shown is not None:
@@ -128,7 +126,7 @@ class ReplyWriter:
 
     def messages(self, *, with_calls: bool = True) -> list[Message]:
         messages: list[Message] = []
-        if self._reasoning or self._signature:
+        if self._reasoning:
             signed = {"encryptedValue": self._signature} if self._signature else {}
             messages.append(
                 {"id": self._reasoning_id, "role": "reasoning", "content": "".join(self._reasoning), **signed}
@@ -148,10 +146,11 @@ class ReplyWriter:
         if isinstance(delta, Reasoning):
             self._signature = delta.signature or self._signature
             self._size += len(delta.text)
-            if delta.text:
-                self._reasoning.append(delta.text)
-            if delta.text and self._live:
+            # An empty one marks where hidden reasoning begins, so that its message comes before the answer's.
+            if self._live and (delta.text or not self._reasoning):
                 self._switch("reasoning", events)
+            self._reasoning.append(delta.text)
+            if delta.text and self._live:
                 events.append(
                     {"type": "REASONING_MESSAGE_CONTENT", "messageId": self._reasoning_id, "delta": delta.text}
                 )

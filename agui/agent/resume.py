@@ -161,7 +161,9 @@ async def _resume_subagent(parent: Frame, call: Call, answers: list[Answer]) -> 
 
     # It may be tried again, since everything in it that was claimed has a record of its own.
     settled = await run.settle(call.id, work, idempotent=True, nested=[answer.key for answer in answers])
-    for answer in () if worked_here else answers:
+    if worked_here:
+        return settled
+    for answer in answers:
         if answer.pause.call and not (inner := await run.settle(answer.key, outcomes.never_started)).pauses:
-            await run.emit_result(answer.key, inner, answer.pause.subagent_run_id)
+            await run.emit_result(answer.key, inner)
     return settled

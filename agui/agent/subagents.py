@@ -1,10 +1,10 @@
 """An agent as another's tool. When it pauses, its transcript leaves in the seal."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from agui.agent.frame import Frame, Stop
+from agui.agent.frame import Frame, Stop, Tree
 from agui.agent.invoke import failure, result_of
 from agui.agent.loop import Loop
 from agui.agent.pauses import private_of
@@ -42,6 +42,7 @@ async def run_subagent(
     parent: Frame, child: Frame, tool: Tool, call: Call, work: Callable[[], Awaitable[Stop]]
 ) -> Settled:
     run, agent = parent.tree.run, child.agent
+    parent.tree.subagents_started.add(child.subagent_run_id)
     started = {"type": "SUBAGENT_STARTED", **child.tag, "name": agent.name, "parentToolCallId": call.id}
     extras = {"description": agent.description, "parentSubagentRunId": parent.subagent_run_id}
     await run.emit([started | {key: value for key, value in extras.items() if value}])
@@ -63,6 +64,25 @@ async def run_subagent(
     value = stop.text if stop.output is None else stop.output
     await run.emit([finished | {"outcome": {"type": "success"}, "result": value}])
     return result_of(tool.name, value)
+
+
+async def announce_again(tree: Tree, pauses: Sequence[Pause]) -> None:
+    """A recorded pause was raised in a reply that this client may never have got, so show it the calls."""
+    groups: dict[str, list[Pause]] = {}
+    for pause in pauses:
+        owner = pause.subagent_run_id
+        if owner and owner not in tree.subagents_started and pause.call and tree.take_call_id(pause.call.id):
+            groups.setdefault(owner, []).append(pause)
+    for owner, group in groups.items():
+        events: list[dict[str, Any]] = [{"type": "SUBAGENT_STARTED", "name": private_of(group[0])["via"][-1][1]}]
+        for call in filter(None, (pause.call for pause in group)):
+            events += [
+                {"type": "TOOL_CALL_START", "toolCallId": call.id, "toolCallName": call.name},
+                {"type": "TOOL_CALL_ARGS", "toolCallId": call.id, "delta": call.arguments or "{}"},
+                {"type": "TOOL_CALL_END", "toolCallId": call.id},
+            ]
+        events.append({"type": "SUBAGENT_FINISHED", "outcome": {"type": "suspended"}})
+        await tree.run.emit([event | {"subagentRunId": owner} for event in events])
 
 
 def _lifted(pause: Pause, child: Frame, tool: Tool, call: Call) -> Pause:

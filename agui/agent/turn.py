@@ -1,5 +1,6 @@
 """One run of the root agent: pick up what the pause carried, settle, loop, and pack up again."""
 
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +13,7 @@ from agui.agent.limits import Budget, Limits
 from agui.agent.loop import Loop
 from agui.agent.questions import QUESTION_PREFIX
 from agui.agent.resume import resume_frame
-from agui.agent.subagents import start_subagent
+from agui.agent.subagents import announce_again, start_subagent
 from agui.interrupts.calls import HistoryCalls
 from agui.runtime.run import Run
 from agui.runtime.sealing import client_tool_pause
@@ -33,6 +34,11 @@ async def run_turn(agent: "Agent", run: Run) -> Ending:
     await tree.state.send()
 
     stop = await resume_frame(frame, run.answers, run.held) if run.answers else Stop()
+    if run.claimed:
+        # Held calls may reach the limit again. No record has that pause, but each replay must raise the same one.
+        same: dict[str, Any] = {"batch": run.claimed.claim.next_batch, "issued": run.claimed.claim.at + 1}
+        stop.pauses = [pause if pause.batch else replace(pause, **same) for pause in stop.pauses]
+    await announce_again(tree, stop.pauses)
     if run.dialect.holds_calls and not new_turn:
         stop.pending += run.pending
         if stop.pending and not stop.pauses:

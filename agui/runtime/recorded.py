@@ -48,6 +48,7 @@ async def run_once(run: Run, body: Body) -> Ending:
     return Ending(
         pauses=settled.pauses,
         pending=[Call(*call) for call in data["pending"]],
+        held=[Call(*call) for call in data["held"]],
         carry=data["carry"],
         result=data["result"],
         metadata=data["metadata"],
@@ -99,6 +100,7 @@ class _Recording:
         data = {
             "events": self._joined(),
             "pending": [list(call) for call in ending.pending],
+            "held": [list(call) for call in ending.held],
             "carry": ending.carry,
             "result": ending.result,
             "metadata": ending.metadata,

@@ -32,6 +32,11 @@ class Claim:
     until: float
     """When its records may be forgotten, in seconds since the epoch."""
 
+    @property
+    def next_batch(self) -> str:
+        """The batch of the pauses that this claim's work raises. Every replay gives the same, so they share a claim."""
+        return digest("after", self.batch)
+
     def entry(self, **fields: Any) -> Entry:
         return encode(max(self.until - time.time(), 60), **fields)
 

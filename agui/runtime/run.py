@@ -71,8 +71,8 @@ class Run:
     def current_state(self) -> Any:
         return self._guard.fold.state
 
-    async def emit_result(self, call_id: str, settled: Settled, subagent_run_id: str | None = None) -> None:
-        await self.emit([result_event(call_id, settled, subagent_run_id)])
+    async def emit_result(self, call_id: str, settled: Settled) -> None:
+        await self.emit([result_event(call_id, settled)])
 
     async def end_subagent(self, event: Event) -> None:
         """Send the event that ends a subagent, after closing whatever it left open."""

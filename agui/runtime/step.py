@@ -9,7 +9,6 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from agui.interrupts.hashing import digest
 from agui.runtime import outcomes, records
 from agui.runtime.records import Claim
 from agui.runtime.source import NotStarted, Settled
@@ -97,14 +96,14 @@ class Step:
         return None
 
     def stamp(self, settled: Settled) -> Settled:
-        """Give new pauses a batch id that follows from this one, so that every replay shares their one claim."""
+        """Tie new pauses to this claim."""
         if not settled.pauses:
             return settled
         claim = self._claim
         pauses = [
             replace(
                 pause,
-                batch=digest("after", claim.batch) if pause.batch in (None, claim.batch) else pause.batch,
+                batch=claim.next_batch if pause.batch in (None, claim.batch) else pause.batch,
                 # Another replica's clock may be behind, and a seal older than the claim would be a conflict.
                 issued=max(pause.issued, claim.at + 1),
             )

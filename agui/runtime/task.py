@@ -11,7 +11,6 @@ from agui.interrupts.calls import HistoryCalls
 from agui.interrupts.refusal import Refusal
 from agui.interrupts.resume import Plan
 from agui.interrupts.seal import Sealer
-from agui.protocol.fold import Fold
 from agui.runtime import outcomes
 from agui.runtime.claimed import ClaimedWork
 from agui.runtime.gate import Gate, Verdict
@@ -102,9 +101,14 @@ class RunTask:
             self._interrupted = True
             self.done.cancel()
 
-    def _set_interruptible(self, interruptible: bool) -> None:
-        self._interruptible = interruptible
+    async def _allow_interrupts(self) -> None:
+        self._interruptible = True
         self._interrupt_if_due()
+        if self._interrupted:
+            await asyncio.sleep(0)  # Now, not at some later await, which might be the claim.
+
+    def _defer_interrupts(self) -> None:
+        self._interruptible = False
 
     async def _main(self) -> Report:
         run, shared = self.run, self._plan.shared
@@ -160,9 +164,6 @@ class RunTask:
         run, plan = self.run, self._plan
         if plan.opened:
             run.parent_run_id = plan.opened[0].seal.run_id
-        if not run.state and "state" in plan.shared:
-            run.state = plan.shared["state"]
-            self._guard.fold = Fold(run.messages, run.state)
         started: Event = {
             "type": "RUN_STARTED",
             "threadId": run.thread_id,
@@ -170,15 +171,18 @@ class RunTask:
             "protocolVersion": "1.0",
         }
         await run.emit([started | ({"parentRunId": run.parent_run_id} if run.parent_run_id else {})])
+        if not run.state and "state" in plan.shared:
+            run.state = plan.shared["state"]
+            await run.emit([{"type": "STATE_SNAPSHOT", "snapshot": run.state}])
 
-        self._set_interruptible(True)
-        gate = Gate(self._source, run, self._calls, plan, before_claim=lambda: self._set_interruptible(False))
+        await self._allow_interrupts()
+        gate = Gate(self._source, run, self._calls, plan, before_claim=self._defer_interrupts)
         verdict = await gate.admit(self._busy)
         if verdict.claim:
             run.claimed = ClaimedWork(
                 run.store, verdict.claim, plan.keys(), fresh=verdict.fresh, on_started=self._interrupt_if_due
             )
-        self._set_interruptible(True)
+        await self._allow_interrupts()
         await self._carry_out(verdict)
         if verdict.refusals:
             return self._refused(verdict)
