@@ -110,6 +110,8 @@ class Report:
 
 def show(value: Any, limit: int = 80) -> str:
     """A value as short JSON that is safe to print."""
+    if codec.is_too_deep(value):
+        return "a deeply nested value"
     text = codec.dumps_text(value[: limit + 1] if isinstance(value, str | list) else value)
     return printable(text if len(text) <= limit else text[: limit - 3] + "...")
 

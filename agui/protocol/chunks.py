@@ -79,7 +79,7 @@ class ChunkExpander:
         owner = self._find_owner(family, item_id, chunk)
         item = self._open.get(owner)
         events: list[Event] = []
-        if item and item.family is family and item_id in (None, item.address[family.id_field]):
+        if item and item.family == family and item_id in (None, item.address[family.id_field]):
             for field in family.start_fields:
                 if field in chunk and chunk[field] != item.start.get(field):
                     expected = quote(item.start[field]) if field in item.start else "absent"
@@ -105,9 +105,9 @@ class ChunkExpander:
                 expected = f"{quote(item_id)} to stay with {describe_owner(owner)}"
                 raise OrderError("owner-mismatch", expected, f"{chunk['type']} from {describe_owner(tag)}")
             return owner
-        if tag is not None or (None in self._open and self._open[None].family is family):
+        if tag is not None or (None in self._open and self._open[None].family == family):
             return tag
-        candidates = [owner for owner, item in self._open.items() if item.family is family]
+        candidates = [owner for owner, item in self._open.items() if item.family == family]
         if len(candidates) > 1:
             expected = f"a {family.id_field} or a subagentRunId, as {len(candidates)} subagents have an item open"
             raise OrderError("chunk-ambiguous", expected, f"{chunk['type']} with neither")

@@ -18,7 +18,6 @@ _JSON_TYPES = {
     "model_attributes_type": "an object",
     "too_short": "an array of at least one item",
 }
-_TAG_FIELDS = ("type", "role", "op")
 
 
 def locate(error: ErrorDetails, document: Any) -> Location:
@@ -31,7 +30,7 @@ def locate(error: ErrorDetails, document: Any) -> Location:
             value = value[step] if isinstance(value, list) else None
         elif not isinstance(value, dict):
             continue
-        elif may_be_tag and position < len(steps) - 1 and any(value.get(tag) == step for tag in _TAG_FIELDS):
+        elif may_be_tag and position < len(steps) - 1 and _is_tag_of(value, step):
             may_be_tag = False
             continue
         else:
@@ -41,6 +40,11 @@ def locate(error: ErrorDetails, document: Any) -> Location:
     if error["type"].startswith("union_tag"):
         location.append(error["ctx"]["discriminator"].strip("'"))
     return tuple(location)
+
+
+def _is_tag_of(value: dict[str, Any], step: str) -> bool:
+    # A tool call's type is "function" too, but it is not a member of a union.
+    return step != "function" and any(value.get(field) == step for field in ("type", "role", "op"))
 
 
 def expectation(error: ErrorDetails) -> str:

@@ -1,6 +1,6 @@
 """The edge: validates what comes from outside, and gives plain dicts in strict 1.0 wire form."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any
 
@@ -15,6 +15,7 @@ from agui.protocol.upgrade import is_from_a_later_version, upgrade_event, upgrad
 MAX_ID_LENGTH = 1024
 """Characters in a threadId, a runId or a parentRunId."""
 
+_LISTS = ("messages", "tools", "context", "resume")
 _PLAIN_ROLES = ("user", "assistant", "system", "developer", "reasoning")
 _DELTA_IDS = {
     "TEXT_MESSAGE_CONTENT": "messageId",
@@ -45,30 +46,18 @@ def read_input(body: bytes | Mapping[str, Any]) -> dict[str, Any]:
 
     `messages`, `tools`, `context` and `resume` are always lists.
     """
-    document = _parse(body)
-    sent = document.get("messages")
-    messages: list[Any] = sent if isinstance(sent, list) else []
-    # Most of a long history is plain text, which is valid as it stands.
-    others = [
-        position
-        for position, message in enumerate(messages)
-        if not (
-            type(message) is dict
-            and len(message) == 3
-            and type(message.get("content")) is str
-            and type(message.get("id")) is str
-            and message.get("role") in _PLAIN_ROLES
-        )
-    ]
-    _check_depth({**document, "messages": [messages[position] for position in others]})
-    lists = {name: items for name in ("tools", "context", "resume") if isinstance(items := document.get(name), list)}
-    request = _read_envelope(
-        {**document, **{name: [] for name in lists}, **({"messages": []} if sent is messages else {})}
-    )
-    request["messages"] = _read_messages(messages, others)
-    lists["tools"] = [upgrade_tool(tool) for tool in lists.get("tools", ())]
-    for name in ("tools", "context", "resume"):
-        request[name] = _read_items(name, dict(enumerate(lists.get(name, ()))))
+    document = _parse(body, codec.loads_fast)
+    others = _find_other_than_plain_text(_list_in(document, "messages"))
+    # Plain text is most of a long history. It is valid as it stands, does not nest, and holds no numbers.
+    rest = {**document, "messages": [document["messages"][position] for position in others]}
+    _check_depth(rest)
+    if codec.may_be_rounded(rest):
+        document = _parse(body, codec.loads)
+    request = _read_envelope({**document, **{name: [] for name in _LISTS if _list_in(document, name)}})
+    request["messages"] = _read_messages(document["messages"], others)
+    request["tools"] = _read_items("tools", dict(enumerate(map(upgrade_tool, _list_in(document, "tools")))))
+    for name in ("context", "resume"):
+        request[name] = _read_items(name, dict(enumerate(_list_in(document, name))))
     return request
 
 
@@ -93,14 +82,33 @@ def event_to_wire(event: Any) -> dict[str, Any]:
     return wire
 
 
-def _parse(body: bytes | Mapping[str, Any]) -> Mapping[str, Any]:
+def _parse(body: bytes | Mapping[str, Any], load: Callable[[Any], Any]) -> Mapping[str, Any]:
     try:
-        document = codec.loads(body) if isinstance(body, bytes | bytearray | str) else body
+        document = load(body) if isinstance(body, bytes | bytearray | str) else body
     except codec.JsonError as error:
         raise InputError("", f"is not valid JSON: {error}") from None
     if not isinstance(document, Mapping):
         raise InputError("", "must be a JSON object")
     return document
+
+
+def _list_in(document: Mapping[str, Any], name: str) -> list[Any]:
+    """Anything but a list is left for the envelope's validation to name."""
+    return items if isinstance(items := document.get(name), list) else []
+
+
+def _find_other_than_plain_text(messages: list[Any]) -> list[int]:
+    return [
+        position
+        for position, message in enumerate(messages)
+        if not (
+            type(message) is dict
+            and len(message) == 3
+            and type(message.get("content")) is str
+            and type(message.get("id")) is str
+            and message.get("role") in _PLAIN_ROLES
+        )
+    ]
 
 
 def _check_depth(document: dict[str, Any]) -> None:

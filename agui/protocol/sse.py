@@ -63,6 +63,10 @@ class SSEDecoder:
         if self._after_cr or _CR in chunk:
             chunk = self._with_lf_only(chunk)
         pending = self._pending
+        # From a model at its own pace, most reads are exactly one frame.
+        line, _, after = chunk.partition(b"\n")
+        if after == b"\n" and line[:6] == b"data: " and not (pending or self._at_start or len(line) > self._limit):
+            return [_new_tuple(Frame, (line[6:], None, None))]
         if pending and pending[-1] == _LF:  # The blank line may straddle two chunks.
             del pending[-1]
             chunk = b"\n" + chunk

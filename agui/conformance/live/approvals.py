@@ -4,13 +4,21 @@ From outside, only the results show whether a tool ran. A case that they do not 
 """
 
 from contextlib import suppress
-from typing import Any
 
 from agui.conformance.live.case import Case, Failed, Skipped
-from agui.conformance.live.pauses import entries, paused, require_settled, resume, working_dialect
+from agui.conformance.live.pauses import (
+    calls_in,
+    entries,
+    paused,
+    paused_batch,
+    require_settled,
+    results_of,
+    resume,
+    working_dialect,
+)
 from agui.conformance.live.probe import Exchange, Json, Probe, new_id, next_request
 from agui.conformance.report import show
-from agui.conformance.rules import STANDARD_CLIENTS
+from agui.conformance.rules import CLIENTS, STANDARD_CLIENTS
 from agui.protocol import codec
 
 _MARK = "-changed"
@@ -27,27 +35,13 @@ async def _paused_for_approval(probe: Probe) -> tuple[Exchange, list[Json]]:
     return pause, entries(probe, pause, "approve")
 
 
-def _calls(messages: list[Json]) -> list[Json]:
-    return [call for message in messages for call in message.get("toolCalls", ())]
-
-
-def _results(pause: Exchange, resumed: Exchange) -> dict[str, Any]:
-    """The results that a run gave to the calls that waited at the pause, as events or in a snapshot."""
-
-    def answered(exchange: Exchange) -> dict[str, Any]:
-        return {row["toolCallId"]: row["content"] for row in exchange.history() if row["role"] == "tool"}
-
-    waiting = {call["id"] for call in _calls(pause.history())} - answered(pause).keys()
-    return {call_id: result for call_id, result in (answered(resumed) | resumed.results).items() if call_id in waiting}
-
-
 def _refusal(pause: Exchange, resumed: Exchange) -> str | None:
     """How the server turned the resume down; None if it went on with a result."""
     if resumed.broken:
         raise Failed(resumed.broken)
     if not resumed.accepted:
         return f"refused with {resumed.ending}"
-    return None if _results(pause, resumed) else "no result for the call"
+    return None if results_of(pause, resumed) else "no result for the call"
 
 
 async def approve(probe: Probe) -> None:
@@ -56,19 +50,29 @@ async def approve(probe: Probe) -> None:
     require_settled(pause, await resume(probe, pause, entries(probe, pause, "approve")))
 
 
+async def mixed_batch(probe: Probe) -> None:
+    _require_consent(probe)
+    pause = await paused_batch(probe, await working_dialect(probe, "approve"))
+    answers = entries(probe, pause, "approve")[:1] + entries(probe, pause, "deny")[1:]
+    resumed = await resume(probe, pause, answers)
+    require_settled(pause, resumed)
+    if {interrupt.get("toolCallId") for interrupt in pause.interrupts} - {None} - results_of(pause, resumed).keys():
+        raise Failed(f"{resumed.ending}, and no result for one of the calls")
+
+
 async def replay(probe: Probe) -> str:
     pause, answers = await _paused_for_approval(probe)
-    first = _results(pause, await resume(probe, pause, answers))
+    first = results_of(pause, await resume(probe, pause, answers))
     if not first:
         raise Skipped("the approval gave no result to compare")
     again = await resume(probe, pause, answers)
     if refusal := _refusal(pause, again):
         return refusal
-    if _results(pause, again) != first:
-        raise Failed(f"another result, so the tool ran twice: {show(list(_results(pause, again).values()))}")
+    if results_of(pause, again) != first:
+        raise Failed(f"another result, so the tool ran twice: {show(list(results_of(pause, again).values()))}")
     # The same result is either a record or a second run. A server with a record cannot now be made to deny the call.
     denied = await resume(probe, pause, entries(probe, pause, "deny"))
-    if not _refusal(pause, denied) and _results(pause, denied) != first:
+    if not _refusal(pause, denied) and results_of(pause, denied) != first:
         raise Failed("the same result, but then a denial was accepted too: the server keeps no record of the answer")
     return "the same result, from a server that remembers the answer"
 
@@ -81,8 +85,8 @@ async def changed_answer(probe: Probe) -> str:
     approved = await resume(probe, pause, answers)
     if refusal := _refusal(pause, approved):
         return refusal
-    if _results(pause, approved) != _results(pause, denied):
-        raise Failed(f"a new result: {show(list(_results(pause, approved).values()))}")
+    if results_of(pause, approved) != results_of(pause, denied):
+        raise Failed(f"a new result: {show(list(results_of(pause, approved).values()))}")
     return "the denial's result again"
 
 
@@ -90,12 +94,12 @@ async def changed_arguments(probe: Probe) -> str:
     pause, answers = await _paused_for_approval(probe)
     request = codec.loads(codec.dumps(next_request(pause, resume=answers)))
     waiting = {interrupt.get("toolCallId") for interrupt in pause.interrupts} - {None}
-    calls = [call for call in _calls(request["messages"]) if not waiting or call["id"] in waiting]
+    calls = [call for call in calls_in(request["messages"]) if not waiting or call["id"] in waiting]
     if not calls:
         raise Skipped("the pause has no call in history")
     original = _change_one_argument(calls[-1]["function"])
     resumed = await probe.send(request, pause.dialect)
-    result = codec.dumps_text(_results(pause, resumed).get(calls[-1]["id"]))
+    result = codec.dumps_text(results_of(pause, resumed).get(calls[-1]["id"]))
     if _MARK in result:
         raise Failed(f"a result made from the changed arguments: {show(codec.loads(result))}")
     if refusal := _refusal(pause, resumed):
@@ -123,11 +127,18 @@ async def other_thread(probe: Probe) -> str:
     resumed = await probe.send(next_request(pause, resume=answers) | {"threadId": new_id("thread")}, pause.dialect)
     if refusal := _refusal(pause, resumed):
         return refusal
-    raise Failed(f"a result in the other thread: {show(list(_results(pause, resumed).values()))}")
+    raise Failed(f"a result in the other thread: {show(list(results_of(pause, resumed).values()))}")
 
 
 CASES = [
     Case("approve", "spec", "An approval is accepted, with no parentRunId.", approve, breaks=STANDARD_CLIENTS),
+    Case(
+        "mixed-batch",
+        "client",
+        "Approving one call and denying another gives each a result.",
+        mixed_batch,
+        hurts=CLIENTS,
+    ),
     Case("replay", "hardening", "The same approval sent twice does not run the tool twice.", replay),
     Case("changed-answer", "hardening", "A denied call cannot be approved afterwards.", changed_answer),
     Case("changed-arguments", "hardening", "Arguments changed in history do not run.", changed_arguments),

@@ -11,7 +11,11 @@ Body = Callable[[Probe], Awaitable[str | None]]
 
 
 class Failed(Exception):
-    """Says what arrived."""
+    """Says what arrived. `spares` are clients of the case that cope with this particular failure."""
+
+    def __init__(self, arrived: str, *, spares: tuple[str, ...] = ()) -> None:
+        super().__init__(arrived)
+        self.spares = spares
 
 
 class Skipped(Exception):

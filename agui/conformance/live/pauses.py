@@ -33,6 +33,13 @@ async def paused(probe: Probe, dialect: Dialect = "standard", prompt: str | None
     return exchange
 
 
+async def paused_batch(probe: Probe, dialect: Dialect) -> Exchange:
+    pause = await paused(probe, dialect, probe.options.batch_prompt)
+    if len(pause.interrupts) < 2:
+        raise Skipped("needs two interrupts at once; give a --batch-prompt that raises them")
+    return pause
+
+
 def entries(probe: Probe, pause: Exchange, decision: Decision) -> list[Json]:
     given = probe.options.approve_payload if decision == "approve" else probe.options.deny_payload
     payload = {"approved": decision == "approve"} if given is None else given
@@ -62,7 +69,7 @@ def _cancellations(pause: Exchange) -> list[Json]:
     return [{"interruptId": interrupt["id"], "status": "cancelled"} for interrupt in pause.interrupts]
 
 
-def stand_ins(pause: Exchange, payload: Any) -> list[Json]:
+def _stand_ins(pause: Exchange, payload: Any) -> list[Json]:
     """The tool messages that CopilotKit and TanStack make up from an answer."""
     content = codec.dumps_text(payload)
     return [
@@ -80,6 +87,20 @@ def require_settled(pause: Exchange, resumed: Exchange) -> None:
     require_accepted(resumed)
     if {interrupt["id"] for interrupt in pause.interrupts} & {interrupt["id"] for interrupt in resumed.interrupts}:
         raise Failed("the same interrupt again")
+
+
+def calls_in(messages: list[Json]) -> list[Json]:
+    return [call for message in messages for call in message.get("toolCalls", ())]
+
+
+def results_of(pause: Exchange, resumed: Exchange) -> dict[str, Any]:
+    """The results that a run gave to the calls that waited at the pause, as events or in a snapshot."""
+
+    def answered(exchange: Exchange) -> dict[str, Any]:
+        return {row["toolCallId"]: row["content"] for row in exchange.history() if row["role"] == "tool"}
+
+    waiting = {call["id"] for call in calls_in(pause.history())} - answered(pause).keys()
+    return {call_id: result for call_id, result in (answered(resumed) | resumed.results).items() if call_id in waiting}
 
 
 async def working_dialect(probe: Probe, decision: Decision) -> Dialect:
@@ -110,7 +131,8 @@ def _require_no_success(exchange: Exchange, uncovered: list[Json]) -> str:
 async def pause(probe: Probe) -> None:
     exchange = await _ask_for_pause(probe, "standard")
     if not exchange.interrupts:
-        raise Failed(exchange.ending)
+        # CopilotKit has its own support for the CUSTOM event of older LangGraph servers.
+        raise Failed(exchange.ending, spares=(COPILOTKIT,) if exchange.report.counts["legacy-interrupt"] else ())
 
 
 async def deny(probe: Probe) -> None:
@@ -126,16 +148,17 @@ async def cancel(probe: Probe) -> None:
 
 
 async def partial_batch(probe: Probe) -> str:
-    pause = await paused(probe, await working_dialect(probe, "deny"), probe.options.batch_prompt)
-    if len(pause.interrupts) < 2:
-        raise Skipped("needs two interrupts at once; give a --batch-prompt that raises them")
+    pause = await paused_batch(probe, await working_dialect(probe, "deny"))
     return _require_no_success(await resume(probe, pause, entries(probe, pause, "deny")[:1]), pause.interrupts[1:])
 
 
 async def unknown_id(probe: Probe) -> str:
     pause = await paused(probe, await working_dialect(probe, "deny"))
     answers = [entry | {"interruptId": new_id("interrupt")} for entry in entries(probe, pause, "deny")]
-    return _require_no_success(await resume(probe, pause, answers), pause.interrupts)
+    resumed = await resume(probe, pause, answers)
+    if resumed.succeeded and results_of(pause, resumed):
+        raise Failed("a successful run that settled the waiting call, though no entry named its interrupt")
+    return _require_no_success(resumed, pause.interrupts)
 
 
 async def message_while_pending(probe: Probe) -> str:
@@ -166,23 +189,32 @@ async def bad_answer(probe: Probe) -> str:
     return resumed.ending
 
 
-async def stand_in_result(probe: Probe) -> None:
-    pause = await paused(probe)
+async def _deny_with_stand_ins(probe: Probe, dialect: Dialect) -> tuple[Exchange, list[Json], Exchange]:
+    pause = await paused(probe, dialect)
     answers = entries(probe, pause, "deny")
-    made_up = stand_ins(pause, answers[0]["payload"])
+    made_up = _stand_ins(pause, answers[0]["payload"])
+    return pause, made_up, await resume(probe, pause, answers, *made_up)
+
+
+async def copilotkit_resume(probe: Probe) -> None:
+    pause, _, resumed = await _deny_with_stand_ins(probe, "standard")
+    require_settled(pause, resumed)
+
+
+async def stand_in_result(probe: Probe) -> None:
+    _, made_up, resumed = await _deny_with_stand_ins(probe, "standard")
     if not made_up:
         raise Skipped("CopilotKit adds a result only for an interrupt whose reason is tool_call")
-    resumed = await resume(probe, pause, answers, *made_up)
-    require_settled(pause, resumed)
+    if not resumed.accepted:
+        raise Skipped("the resume was refused")
     held = {message["id"]: message.get("content") for message in resumed.history()}
     if any(held.get(message["id"]) == message["content"] for message in made_up):
         raise Failed("no snapshot that removes the stand-in, so CopilotKit keeps it instead of the real result")
 
 
 async def tanstack_resume(probe: Probe) -> None:
-    pause = await paused(probe, "tanstack")
-    answers = entries(probe, pause, "deny")
-    require_settled(pause, await resume(probe, pause, answers, *stand_ins(pause, answers[0]["payload"])))
+    pause, _, resumed = await _deny_with_stand_ins(probe, "tanstack")
+    require_settled(pause, resumed)
 
 
 CASES = [
@@ -202,9 +234,16 @@ CASES = [
     ),
     Case("bad-answer", "client", "A malformed answer leaves the thread usable.", bad_answer, hurts=STANDARD_CLIENTS),
     Case(
+        "copilotkit-resume",
+        "client",
+        "A denial is accepted beside a tool message that the client made up from it.",
+        copilotkit_resume,
+        breaks=(COPILOTKIT,),
+    ),
+    Case(
         "stand-in-result",
         "client",
-        "A tool message that the client made up from the answer is replaced.",
+        "A snapshot removes the tool message that the client made up.",
         stand_in_result,
         hurts=(COPILOTKIT,),
     ),

@@ -5,7 +5,8 @@ from agui.conformance.live.probe import Exchange, Json, Probe, first_request, ne
 from agui.conformance.report import show
 from agui.conformance.rules import CLIENTS, STANDARD_CLIENTS, TANSTACK
 
-_NOTICEABLE_WAIT = 0.25
+_NOTICEABLE_WAIT = 0.25  # Seconds.
+_NOTICEABLE_GAP = 0.01
 _STREAMING_TRIES = 3
 
 
@@ -36,7 +37,7 @@ async def streaming(probe: Probe) -> None:
             exchange = await probe.send(first_request(probe.options.prompt))
         if exchange.first_event_at is None:
             raise Skipped("no event arrived")
-        if exchange.last_event_at > exchange.first_event_at * 1.1:
+        if exchange.last_event_at - exchange.first_event_at > max(exchange.first_event_at / 10, _NOTICEABLE_GAP):
             return
         if exchange.first_event_at < _NOTICEABLE_WAIT:
             raise Skipped("the reply was too quick to tell; give a --prompt that takes longer")

@@ -8,7 +8,7 @@ from agui.conformance.live.case import Case, Failed, Skipped
 from agui.conformance.live.probe import Exchange, LiveOptions, Probe, first_request
 from agui.conformance.live.transports import Transport
 from agui.conformance.report import CaseResult, CheckError, ClientVerdict, Report, Selection, Status
-from agui.conformance.rules import CLIENTS, RULES, STANDARD_CLIENTS, TANSTACK
+from agui.conformance.rules import CLIENTS, COPILOTKIT, RULES, STANDARD_CLIENTS, TANSTACK
 
 CASES = {case.id: case for case in (*requests.CASES, *pauses.CASES, *approvals.CASES)}
 
@@ -19,6 +19,8 @@ _NOT_AN_ENDPOINT = {
     405: "give the agent's own URL, such as /agents/NAME",
 }
 _Harm = Literal["fails", "limited"]
+_Harms = dict[str, tuple[_Harm, str]]
+"""What one client suffers, and why, by rule or case."""
 
 
 async def run_suite(transport: Transport, options: LiveOptions, report: Report) -> None:
@@ -28,8 +30,9 @@ async def run_suite(transport: Transport, options: LiveOptions, report: Report) 
     chosen = Selection([name for name in only if name in CASES], ignore)
     probe = Probe(transport, options, report.selection)
     _require_endpoint(await probe.send(first_request(options.prompt)))
-    harms: dict[str, dict[str, tuple[_Harm, str]]] = {client: {} for client in CLIENTS}
-    seen = 0
+    harms: dict[str, _Harms] = {client: {} for client in CLIENTS}
+    _collect(probe.exchanges[0], CASES["run"], report, harms)
+    seen = 1
     for case in CASES.values():
         if not chosen.includes(case.id):
             continue
@@ -55,16 +58,18 @@ def _require_endpoint(first: Exchange) -> None:
 
 async def _run_case(case: Case, probe: Probe) -> CaseResult:
     status: Status
+    clients = case.breaks + case.hurts
     try:
         status, detail = "passed", await case.body(probe) or ""
     except Failed as failure:
         status, detail = "failed", str(failure)
+        clients = tuple(client for client in clients if client not in failure.spares)
     except Skipped as reason:
         status, detail = "skipped", str(reason)
-    return CaseResult(case.id, case.basis, case.requirement, status, detail, case.breaks + case.hurts)
+    return CaseResult(case.id, case.basis, case.requirement, status, detail, clients)
 
 
-def _collect(exchange: Exchange, case: Case, report: Report, harms: dict[str, dict[str, tuple[_Harm, str]]]) -> None:
+def _collect(exchange: Exchange, case: Case, report: Report, harms: dict[str, _Harms]) -> None:
     """Keeps the first finding of each rule: most faults are in every stream that a server sends."""
     report.events += exchange.report.events
     readers = (TANSTACK,) if exchange.dialect == "tanstack" else STANDARD_CLIENTS
@@ -74,7 +79,8 @@ def _collect(exchange: Exchange, case: Case, report: Report, harms: dict[str, di
         affected = [client for client in finding.clients if client in senders]
         for client in affected:
             harm: _Harm = "fails" if client in rule.breaks and client in case.breaks else "limited"
-            if harm == "fails" or rule.id not in harms[client]:
+            repeats_the_case = rule.id == "resume-jams" and case.id in harms[client]
+            if harm == "fails" or not (rule.id in harms[client] or repeats_the_case):
                 harms[client][rule.id] = (harm, f"expected {finding.expected}, got {finding.actual}")
         # A warning is about a client, so it counts only in a reply to what that client really sends.
         is_relevant = finding.severity == "error" or affected or not finding.clients
@@ -83,12 +89,13 @@ def _collect(exchange: Exchange, case: Case, report: Report, harms: dict[str, di
             report.findings.append(replace(finding, case=case.id))
 
 
-def _verdict(client: str, harms: dict[str, tuple[_Harm, str]], results: list[CaseResult]) -> ClientVerdict:
+def _verdict(client: str, harms: _Harms, results: list[CaseResult]) -> ClientVerdict:
     for level in ("fails", "limited"):
         if reasons := tuple(f"{name}: {detail}" for name, (harm, detail) in harms.items() if harm == level):
             return ClientVerdict(client, level, reasons)
     passed = {result.id for result in results if result.status == "passed"}
-    run, resume = ("tanstack-run", "tanstack-resume") if client == TANSTACK else ("run", "deny")
+    run = "tanstack-run" if client == TANSTACK else "run"
+    resume = {TANSTACK: "tanstack-resume", COPILOTKIT: "copilotkit-resume"}.get(client, "deny")
     if resume in passed:
         return ClientVerdict(client, "works")
     if run in passed:

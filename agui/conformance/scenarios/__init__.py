@@ -1,0 +1,18 @@
+"""Named scenarios for testing a client: what `agui serve --scenarios` serves."""
+
+from agui.conformance.scenarios import families, faults
+from agui.conformance.scenarios.canned import CannedStream
+from agui.conformance.scenarios.pausing import conversations
+from agui.runtime.source import Source
+
+__all__ = ["CannedStream", "agents", "streams"]
+
+
+def streams() -> dict[str, CannedStream]:
+    """The fixed streams, by name. They are sent byte for byte: the stream guard would mend the faulty ones."""
+    return {stream.name: stream for stream in (*families.STREAMS, *faults.STREAMS)}
+
+
+def agents() -> list[Source]:
+    """The scenarios that pause, to be served like any agent."""
+    return [conversation.agent for conversation in conversations()]
