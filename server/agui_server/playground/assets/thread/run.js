@@ -1,0 +1,36 @@
+// One request, and the events that answered it.
+
+export class Run {
+  /** `{event, at}`, where `at` is milliseconds since the request. */
+  events = [];
+  /** running, success, interrupt, cancelled or error; or, with no terminal event, refused, stopped or cut-off. */
+  status = "running";
+  parentRunId = undefined;
+  interrupts = [];
+  usage = [];
+  finish = null;
+  /** `{code, message}`, from a `RUN_ERROR` or a failed request. */
+  error = null;
+  duration = null;
+  #began = performance.now();
+
+  constructor({ number, title, path, input }) {
+    Object.assign(this, { number, title, path, id: input.runId, body: JSON.stringify(input) });
+  }
+
+  record(event) {
+    this.events.push({ event, at: performance.now() - this.#began });
+    if (event.type === "RUN_STARTED") this.parentRunId = event.parentRunId;
+    if (event.type === "RUN_FINISHED") this.finish = event;
+    if (event.type === "RUN_ERROR") this.error = event;
+    if (event.type.startsWith("RUN_") && event.usage) this.usage = event.usage;
+  }
+
+  /** Called when the stream has closed, not at `RUN_FINISHED`: a `RUN_ERROR` may follow that. */
+  end(statusWithoutTerminalEvent) {
+    const outcome = this.finish && (this.finish.outcome?.type ?? "success");
+    this.status = this.error?.type ? "error" : (outcome ?? statusWithoutTerminalEvent);
+    this.interrupts = this.finish?.outcome?.interrupts ?? [];
+    this.duration = performance.now() - this.#began;
+  }
+}

@@ -1,0 +1,153 @@
+// A conversation with one agent: its history, its runs, and the interrupts that are open.
+
+import { agentPath } from "../api.js";
+import { Run } from "./run.js";
+import { Transcript } from "./transcript.js";
+
+// Not crypto.randomUUID, which a page served over plain HTTP from another machine lacks.
+function newId(prefix) {
+  const bytes = crypto.getRandomValues(new Uint8Array(12));
+  return `${prefix}_${Array.from(bytes, (byte) => byte.toString(16).padStart(2, "0")).join("")}`;
+}
+
+const cancelEntry = ({ id }) => ({ interruptId: id, status: "cancelled" });
+
+export class Thread {
+  id = newId("thread");
+  transcript = new Transcript();
+  runs = [];
+  /** A new array each time the person has to answer, even if it is the same pause again. */
+  interrupts = [];
+  /** By call id, the payload of the person's last answer. */
+  answers = new Map();
+  /** Repeats the last request, when that may help. Else null. */
+  retry = null;
+  #api;
+  #changed;
+  #abort = null;
+  /** Interrupts whose answers were sent, with no word on what became of them. */
+  #unconfirmed = [];
+
+  constructor(api, agent, { durable, changed }) {
+    this.#api = api;
+    this.#changed = changed;
+    this.agent = agent;
+    this.durable = durable;
+  }
+
+  get running() {
+    return this.#abort !== null;
+  }
+
+  /** A message cancels what is open. The server never takes back a call that ran: it sends the recorded result. */
+  send(text) {
+    this.transcript.add({ id: newId("msg"), role: "user", content: text });
+    const abandoned = [...this.interrupts, ...this.#unconfirmed];
+    return this.#run(text, abandoned, abandoned.map(cancelEntry));
+  }
+
+  /** One entry for each open interrupt, in their order. */
+  resume(entries) {
+    const paused = this.runs.findLast((run) => run.interrupts.length);
+    for (const [at, { toolCallId }] of this.interrupts.entries()) this.answers.set(toolCallId, entries[at].payload);
+    return this.#run(`Resume of run ${paused.number}`, this.interrupts, entries);
+  }
+
+  async stop() {
+    const abort = this.#abort;
+    if (!abort) return;
+    const run = this.runs.at(-1);
+    abort.abort();
+    // A durable run outlives its connection, so it has to be told.
+    if (!this.durable) return;
+    await this.#api.post(`${run.path}/cancel`, { threadId: this.id, runId: run.id }).catch((error) => {
+      if (error.status !== 404) this.#notice("bad", `The run may still be going. ${error.message}`, { code: error.code });
+      this.#changed();
+    });
+  }
+
+  async #run(title, answered, resume) {
+    const { transcript } = this;
+    const input = {
+      threadId: this.id,
+      runId: newId("run"),
+      protocolVersion: "1.0",
+      messages: transcript.outgoing(),
+      state: transcript.state,
+      ...(resume.length ? { resume } : {}),
+    };
+    const run = new Run({ number: this.runs.length + 1, title, path: agentPath(this.agent.name), input });
+    const undo = transcript.checkpoint();
+    const wasOpen = this.interrupts;
+    this.runs.push(run);
+    this.interrupts = [];
+    this.retry = null;
+    this.#abort = new AbortController();
+    this.#changed();
+
+    run.end(await this.#read(run, this.#abort.signal));
+    this.#abort = null;
+    this.#settlePauses(run, answered, wasOpen);
+    this.#report(run);
+    // A repeated resume is safe: the server answers it from its record. After a closing error its pauses are spent.
+    if (["refused", "cut-off"].includes(run.status) || (run.status === "error" && !resume.length)) {
+      this.retry = () => {
+        undo();
+        return this.#run(title, answered, resume);
+      };
+    }
+    this.#changed();
+  }
+
+  /** Reads the stream to its end, and says what to call that end if no terminal event came. */
+  async #read(run, signal) {
+    let batches;
+    try {
+      batches = await this.#api.stream(run.path, { body: run.body, signal });
+      for await (const events of batches) {
+        for (const event of events) {
+          run.record(event);
+          this.transcript.apply(event);
+        }
+        this.#changed();
+      }
+    } catch (error) {
+      if (signal.aborted) return "stopped";
+      if (!batches) run.error = { code: error.code, message: error.message };
+    }
+    return batches ? "cut-off" : "refused";
+  }
+
+  #settlePauses(run, answered, wasOpen) {
+    const committed = run.events.some(({ event }) => event.name === "interrupts:committed");
+    if (run.finish || committed) {
+      this.interrupts = run.interrupts;
+      this.#unconfirmed = [];
+    } else if (run.error) {
+      this.interrupts = wasOpen.map((interrupt) => withFault(interrupt, run.error));
+    } else {
+      const inDoubt = answered.some(({ toolCallId }) => toolCallId && !this.transcript.resultOf(toolCallId));
+      this.#unconfirmed = inDoubt ? answered : [];
+    }
+  }
+
+  #report({ status, error, finish }) {
+    if (error) this.#notice("bad", error.message, { code: error.code });
+    else if (status === "cut-off") this.#notice("bad", "The stream ended before the run did.", { code: "cut-off" });
+    else if (status === "stopped") this.#notice("plain", "Stopped.");
+    else if (status === "cancelled") this.#notice("plain", "The run was cancelled.");
+    else if (finish.outcome?.pendingToolCallIds?.length) {
+      this.#notice("plain", "The agent left a call to a frontend tool, and the playground runs none.");
+    } else if (finish.result !== undefined) this.#notice("plain", "Result", { value: finish.result });
+  }
+
+  #notice(tone, content, details = {}) {
+    this.transcript.add({ id: newId("notice"), role: "notice", tone, content, ...details });
+  }
+}
+
+/** With AGUI_DIALECT=tanstack, what was wrong with an answer comes in the `RUN_ERROR`, not in a repeated pause. */
+function withFault(interrupt, error) {
+  const fault = error.metadata?.tanstack?.interruptErrors?.find(({ interruptId }) => interruptId === interrupt.id);
+  return fault ? { ...interrupt, metadata: { ...interrupt.metadata, "agui:error": fault } } : interrupt;
+}
