@@ -105,7 +105,8 @@ async def test_leaving_a_stream_stops_the_run():
             stopped.set()
 
     async with TestClient(talker).stream("Talk") as events:
-        await anext(events)
+        while (await anext(events)).type != "TEXT_MESSAGE_CONTENT":
+            pass
     await stopped.wait()
 
 
