@@ -46,8 +46,13 @@ class Plan:
         self.unopened: list[Unopened] = []
         self._calls = calls
         self._by_tag: dict[str | None, Call] | None = None
+        indexes: set[int | None] = set()
         for entry in resume[: MAX_BATCH + 1]:
-            self._add(entry, sealer.open(entry["interruptId"], scope))
+            seal = sealer.open(entry["interruptId"], scope)
+            self._add(entry, seal)
+            if seal and (seal.index in indexes or seal.batch != self.opened[0].seal.batch):
+                break  # It cannot be one whole batch now, and each further seal may unpack to a megabyte.
+            indexes.add(seal.index if seal else None)
         self.opened.sort(key=lambda item: item.seal.index)
         self.all_cancelled = all(entry["status"] == "cancelled" for entry in resume)
         self.shared: dict[str, Any] = (self.opened[0].seal.shared if self.opened else None) or {}
