@@ -1,14 +1,15 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+NODE_PACKAGES := tests/js/node_modules/.package-lock.json benchmarks/node_modules/.package-lock.json
 
-.PHONY: serve test lint format schemas lock bench
+.PHONY: serve test lint format schemas lock bench stress
 
 serve: .venv/.core
 	$(BIN)/agui serve $(ARGS)
 
 # Without npm, the tests that drive real clients skip and say why.
-test: .venv/.dev $(if $(shell command -v npm),tests/js/node_modules/.package-lock.json)
+test: .venv/.dev $(if $(shell command -v npm),$(NODE_PACKAGES))
 	$(BIN)/pytest -n 2 --dist loadfile -ra $(ARGS)
 
 lint: .venv/.dev
@@ -23,6 +24,13 @@ format: .venv/.dev
 
 schemas: .venv/.dev
 	$(BIN)/python -m agui.conformance.schemas schemas
+
+bench: .venv/.dev benchmarks/node_modules/.package-lock.json
+	$(BIN)/python -m benchmarks $(ARGS)
+
+stress: .venv/.dev
+	$(BIN)/python -m benchmarks.stress $(ARGS)
+	$(BIN)/python -m benchmarks.fuzz
 
 lock:
 	$(PYTHON) -m venv --clear .cache/lock
@@ -41,5 +49,5 @@ $(BIN)/python:
 	$(INSTALL) --editable '.[dev]'
 	@touch $@ .venv/.core
 
-tests/js/node_modules/.package-lock.json: tests/js/package-lock.json
-	cd tests/js && npm ci
+%/node_modules/.package-lock.json: %/package-lock.json
+	cd $* && npm ci
