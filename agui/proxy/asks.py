@@ -2,9 +2,12 @@
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Any
 
 from agui.interrupts.pause import PauseKind, Prompt, Schema
+from agui.interrupts.schemas import rewrite
+from agui.protocol import codec
 from agui.runtime.source import Answer
 
 Interrupt = dict[str, Any]
@@ -47,6 +50,8 @@ def read_interrupt(interrupt: Interrupt) -> Ask:
         subagent_run_id=interrupt.get("subagentRunId"),
         deadline=read_deadline(interrupt.get("expiresAt")),
     )
+    if _TANSTACK_BINDING in metadata and "agui:binding" not in metadata:
+        ask.private["tanstack"] = True
     if ask.call_id and interrupt["reason"] == "tanstack:client_tool_execution":
         ask.kind = "client-tool"
     elif not (ask.call_id and interrupt["reason"] == "tool_call" and _read_approval(ask, schema)):
@@ -87,6 +92,34 @@ def with_definitions(part: Any, root: Schema) -> Schema:
         return {}
     definitions = {key: root[key] for key in ("$defs", "definitions") if key in root}
     return definitions | part
+
+
+def is_usable(schema: Schema) -> bool:
+    """Whether answers can be checked by it. One that cannot would make its pause impossible to answer."""
+    return schema == ANY_ARGUMENTS or _is_usable(codec.dumps(schema))
+
+
+@lru_cache(maxsize=256)
+def _is_usable(text: bytes) -> bool:
+    from jsonschema import Draft202012Validator, SchemaError
+    from jsonschema.validators import validator_for
+    from referencing import Registry
+    from referencing.exceptions import Unresolvable
+    from referencing.jsonschema import DRAFT202012
+
+    schema = codec.loads(text)
+
+    def resolve(part: Schema) -> Schema:
+        if "$ref" in part:
+            Registry().resolver_with_root(DRAFT202012.create_resource(schema)).lookup(part["$ref"])
+        return part
+
+    try:
+        validator_for(schema, default=Draft202012Validator).check_schema(schema)
+        rewrite(schema, resolve)
+    except (SchemaError, Unresolvable, TypeError, AttributeError):
+        return False
+    return True
 
 
 def _read_approval(ask: Ask, schema: Schema | None) -> bool:

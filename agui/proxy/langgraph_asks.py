@@ -19,6 +19,11 @@ def is_langgraph(interrupt: Interrupt) -> bool:
     return isinstance(details, dict) and "raw" in details and "agui:binding" not in interrupt["metadata"]
 
 
+def was_asked(answer: Answer) -> bool:
+    """Whether the answer is to one of LangGraph's interrupts."""
+    return "via" in answer.pause.private
+
+
 def read_interrupts(interrupts: Sequence[Interrupt], announced: Sequence[dict[str, Any]]) -> list[Ask]:
     """From the outcome's interrupts if there are any, or else from the `on_interrupt` events."""
     natives = [raw if isinstance(raw := event.get("rawEvent"), dict) else {} for event in announced]
@@ -43,7 +48,7 @@ def read_interrupts(interrupts: Sequence[Interrupt], announced: Sequence[dict[st
 
 def check(answer: Answer) -> None:
     """A decision that the graph does not allow would stick its thread."""
-    allowed = answer.pause.private.get("allowed")
+    allowed = (answer.pause.private or {}).get("allowed")
     if allowed is not None and _decision(answer)["type"] not in allowed:
         verb = "approved" if answer.payload["approved"] else "denied"
         raise Refusal("invalid-payload", f"This call cannot be {verb}.", path=("approved",))

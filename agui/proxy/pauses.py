@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from agui.dialects.standard import Event
 from agui.interrupts.pause import DEFAULT_LIFETIME, MAX_LIFETIME, Call, Pause, now_micros
 from agui.protocol import codec
-from agui.proxy.asks import Ask
+from agui.proxy.asks import ANY_ARGUMENTS, Ask, is_usable
 from agui.proxy.history import upstream_id
 from agui.proxy.notes import Notes, PauseNote, digest
 from agui.proxy.tracking import Tracked, Tracker, arguments_of
@@ -78,6 +78,7 @@ class PauseMaker:
         if note.state == "closed" and note.since <= asked_at:
             return False
         lapsed = time.time() > note.since / 1e6 + (self._lifetime or DEFAULT_LIFETIME)
+        lapsed |= any(ask.deadline is not None and ask.deadline < time.time() for ask in self._asks)
         if not made:
             if note.state != "open" or lapsed:
                 raise Stuck
@@ -149,6 +150,10 @@ class PauseMaker:
                 private = private | {"call": ask.call_id}
             if ask.kind == "approval":
                 ask.prompt.response_schema = ask.schema
+        for name in ("response_schema", "input_schema", "approve_schema", "deny_schema"):
+            if (schema := getattr(ask.prompt, name)) and not is_usable(schema):
+                # The upstream then judges the answer itself.
+                setattr(ask.prompt, name, ANY_ARGUMENTS if name == "input_schema" else {})
         return Pause(
             kind=kind,
             prompt=ask.prompt,

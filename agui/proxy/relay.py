@@ -9,6 +9,7 @@ from contextlib import aclosing
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from agui.dialects import TANSTACK
 from agui.dialects.standard import Event
 from agui.interrupts.packing import pack_pause, unpack_pause
 from agui.interrupts.pause import Call, now_micros
@@ -90,7 +91,7 @@ class Relay:
         except NotDelivered:
             raise
         except RunFailure:
-            await emit(self._tracker.settle_sealed())
+            await self._settle_after_failure()
             raise
         if ending is not None:
             return ending
@@ -103,8 +104,7 @@ class Relay:
         """None if the answers are settled, but the upstream has yet to hear the conversation as it stands."""
         run, tracker, carry = self._run, self._tracker, self._run.carry
         await self._notes.mark(carry["pause"], carry["generation"], "sent")
-        enters_tool_code = run.held or any(answer.pause.kind != "approval" for answer in run.answers)
-        if enters_tool_code and any(answer.void for answer in run.answers):
+        if self._is_withdrawal():
             await self._emit([tracker.settle(call, call.declined or _NOT_RUN) for call in tracker.unanswered()])
             return None
         request = self._requests.to_resume(carry)
@@ -114,7 +114,7 @@ class Relay:
             # An upstream that has lost the pause, or cannot take a cancel, need not fail a call that is not to run.
             if tracker.spoke or not tracker.calls or not all(map(declined, run.answers)):
                 raise
-            await self._emit(tracker.settle_sealed())
+            await self._settle_after_failure()
             return None
         await self._notes.mark(carry["pause"], carry["generation"], "closed")
         self._unheard |= not tracker.spoke and self._user_spoke_since_pause()
@@ -125,11 +125,29 @@ class Relay:
             raise _unvouched() from None
         return None if self._unheard and not (ending.pauses or ending.pending or ending.cancelled) else ending
 
+    def _is_withdrawal(self) -> bool:
+        """Whether the calls are better closed here than by the upstream."""
+        run = self._run
+        if any(answer.void for answer in run.answers):
+            # A cancel that came too late must enter no tool code.
+            return bool(run.held) or any(answer.pause.kind != "approval" for answer in run.answers)
+        # TanStack would put the results after the new message, which providers refuse.
+        is_tanstack = "tanstack" in run.answers[0].pause.private
+        return is_tanstack and all(map(declined, run.answers)) and self._user_spoke_since_pause()
+
+    async def _settle_after_failure(self) -> None:
+        run, results = self._run, self._tracker.settle_sealed()
+        await self._emit(results)
+        # LangGraph knows its messages by id. Given a result under another id, it would hold two for one call for good.
+        if langgraph_asks.was_asked(run.answers[0]) and (results or run.dialect is TANSTACK):
+            home = digest(*run.scope)
+            await self._notes.keep_moves(home, await self._notes.moves(home) + 1)
+
     async def _go_on(self) -> Ending:
         """An upstream thread that waits for an answer which cannot come is left for a new one."""
         run = self._run
         home = digest(*run.scope)
-        moves = await self._notes.moves(home) if len(run.messages) > 1 else 0
+        moves = await self._notes.moves(home) if run.answers or len(run.messages) > 1 else 0
         if moves:
             await self._notes.keep_moves(home, moves)  # So that it is not forgotten while the thread is in use.
         try:
@@ -147,14 +165,18 @@ class Relay:
     async def _send(self, home: str, moves: int) -> Ending:
         # A UUID, which LangGraph's own servers require.
         thread = str(uuid.UUID(digest(home, moves) if moves else home, version=4))
-        request, asked_at = self._requests.to_go_on(thread), now_micros()
-        try:
-            stream = await self._stream(request, resumed=False)
-        except UpstreamError as error:
-            if error.code == _MICROSOFT_IS_WAITING:
-                raise Stuck from None
-            raise
-        return await self._ending(stream, request, asked_at=asked_at)
+        while True:
+            request, asked_at = self._requests.to_go_on(thread), now_micros()
+            try:
+                stream = await self._stream(request, resumed=False)
+            except UpstreamError as error:
+                if error.code == _MICROSOFT_IS_WAITING:
+                    raise Stuck from None
+                if self._tracker.spoke or not self._requests.leave_out_clash(str(error)):
+                    raise
+                self._repairs["server-tool-declared"] += 1
+            else:
+                return await self._ending(stream, request, asked_at=asked_at)
 
     async def _stream(self, request: dict[str, Any], *, resumed: bool) -> Repair:
         stream = Repair(self._repairs, raw_events=self._settings.raw_events)
@@ -224,7 +246,8 @@ class Relay:
         pending = [tracked.call for tracked in others if tracked.name in client_tools and not tracked.sealed]
         held = [tracked.call for tracked in others if tracked.call not in pending]
         carry = {"v": CARRY_VERSION, "thread": request["threadId"], "run": request["runId"]}
-        carry |= {"pause": raised.identity, "generation": raised.generation} | ({"outputs": outputs} if outputs else {})
+        carry |= {"pause": raised.identity, "generation": raised.generation}
+        carry |= {key: value for key, value in (("outputs", outputs), ("clashing", self._requests.clashing)) if value}
         if pending and self._run.dialect.holds_calls:
             # The upstream wants the frontend results with the answers, and this client runs a tool only when told to.
             deferred = {"pauses": [pack_pause(pause) for pause in raised.pauses], "held": held, "carry": carry}

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
+from agui.protocol import codec
 from agui.protocol.chunks import CHUNK_TYPES, ChunkExpander
 from agui.protocol.events import EVENT_MODELS
 from agui.protocol.ordering import OrderError, StreamState
@@ -91,6 +92,8 @@ class Repair:
         if not self._started and kind not in ("RUN_STARTED", "RUN_ERROR"):
             self._repairs["before-run-started"] += 1
         if kind not in EVENT_MODELS:
+            if codec.is_too_deep(event):
+                raise EventError(f"It is nested more than {codec.MAX_DEPTH} levels deep.")
             events.append(event)
             return
         if kind == "RUN_STARTED":

@@ -1,5 +1,6 @@
 """The request that goes upstream. Only a seal can put an answer into it."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
@@ -10,6 +11,8 @@ from agui.proxy.history import Message, for_upstream, upstream_id
 from agui.runtime.run import Run
 from agui.runtime.source import RunFailure
 
+MAX_CLASHES = 32
+_CLASH = re.compile(r"conflicts with existing tool from .*?: '([^']+)'")
 _ANSWERS = ("command", "resume")
 """Keys of `forwardedProps` from which LangGraph and Microsoft take an answer."""
 _JUMPS = ("nodename", "checkpointid")
@@ -29,12 +32,26 @@ class Requests:
         self._repairs = repairs
         self._sent = 0
         self.tools = [tool for tool in run.tools if tool["name"] not in server_tools]
+        self.clashing: list[str] = []
+        """Tools that the client declares and the upstream says are its own."""
+        for name in (run.carry or {}).get("clashing", ()):
+            self._leave_out(name)
         props = {} if run.forwarded_props is None else run.forwarded_props
         if isinstance(props, dict):
             barred = {key for key in props if _plain(key) in _ANSWERS + _JUMPS}
             repairs.update("barred-prop" for key in barred if props[key])
             props = {key: value for key, value in props.items() if key not in barred}
         self._props = props
+
+    def leave_out_clash(self, error: str) -> bool:
+        """TanStack declares a server's tool to type its approval, and Pydantic AI refuses the second of that name."""
+        clash = _CLASH.search(error)
+        return clash is not None and len(self.clashing) < MAX_CLASHES and self._leave_out(clash[1])
+
+    def _leave_out(self, name: str) -> bool:
+        declared, self.tools = self.tools, [tool for tool in self.tools if tool["name"] != name]
+        self.clashing.append(name)
+        return len(self.tools) < len(declared)
 
     def to_go_on(self, thread: str) -> dict[str, Any]:
         """A request without answers, for the conversation as it now stands."""
@@ -51,7 +68,7 @@ class Requests:
         unseen = [answer.pause.private["call"] for answer in run.answers if "call" in answer.pause.private]
         messages = for_upstream(run.messages, waiting, self._repairs, reserved=unseen)
         request = self._request(carry["thread"], messages) | {"parentRunId": carry["run"]}
-        if "via" in run.answers[0].pause.private:
+        if langgraph_asks.was_asked(run.answers[0]):
             props = self._props if isinstance(self._props, dict) else {}
             return request | langgraph_asks.resume_fields(run.answers, props)
         return request | {"resume": [*map(resume_entry, run.answers), *_outputs(carry.get("outputs", {}), messages)]}

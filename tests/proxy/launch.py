@@ -28,6 +28,7 @@ ROUTES = {
     "pydantic-store": ("pydantic", "/store"),
     "langgraph": ("langgraph", "/"),
     "langgraph-outcome": ("langgraph", "/outcome"),
+    "langgraph-quiet": ("langgraph", "/quiet"),
     "langgraph-per-call": ("langgraph", "/per-call"),
     "langgraph-tool": ("langgraph", "/tool"),
     "microsoft": ("microsoft", "/"),

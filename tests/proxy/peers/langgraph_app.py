@@ -1,7 +1,8 @@
 """LangGraph, through ag-ui-langgraph.
 
 `/` has LangChain's approval middleware and the adapter's defaults, so it pauses with an `on_interrupt` event.
-`/outcome` adds the standard outcome, `/per-call` has the middleware's other mode, and `/tool` interrupts in the tool.
+`/outcome` adds the standard outcome, and `/quiet` leaves out raw events, and with them the interrupt's id.
+`/per-call` has the middleware's other mode, and `/tool` interrupts in the tool.
 """
 
 import desk
@@ -13,18 +14,25 @@ from langchain.tools import tool
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import interrupt
+from pydantic import BaseModel
 
 model = ChatOpenAI(model="mock", base_url=desk.MODEL_URL, api_key="mock")
 
 
+class Count(BaseModel):
+    count: int
+
+
 @tool("issue_refund", description="Refund an order.")
 def ask_then_refund(order_id: str, amount: int) -> str:
-    answer = interrupt({"reason": "confirmation", "message": f"Refund {amount} on {order_id}?"})
+    answer = interrupt({"reason": "tool_call", "message": f"Refund {amount} on {order_id}?"})
     return desk.issue_refund(order_id, amount) if answer.get("approved") is True else "denied"
 
 
 @tool(description="Ask the user for a number.")
 def ask_user(question: str) -> str:
+    if question == "typed":
+        return str(interrupt("How many?", response_schema=Count).count)
     schema = {"type": "object", "properties": {"count": {"type": "integer"}}, "required": ["count"]}
     expiry = "2020-01-01T00:00:00Z" if question == "late" else None
     asked = {"reason": "input_required", "message": question, "responseSchema": schema, "expiresAt": expiry}
@@ -48,6 +56,7 @@ graph = with_approval()
 app = FastAPI()
 mount("/", graph)
 mount("/outcome", with_approval(), emit_interrupt_outcome=True)
+mount("/quiet", with_approval(), emit_raw_events=False)
 mount("/per-call", with_approval(interrupt_mode="per_call"))
 mount("/tool", build(ask_then_refund), emit_interrupt_outcome=True)
 
