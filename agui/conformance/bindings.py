@@ -45,14 +45,14 @@ def check_bindings(interrupts: list[Wire], run_id: str, thread: ThreadChecker, r
 
 
 def _check_our_binding(binding: Any, interrupt: Wire, run_id: str, thread: ThreadChecker, report: Report) -> None:
-    if not isinstance(binding, dict) or type(binding.get("v")) is not int:
-        report.flag("binding-invalid", f"{BINDING_KEY} to be an object with an integer v", show(binding))
+    if not isinstance(binding, dict) or type(binding.get("v")) not in (int, float):
+        report.flag("binding-invalid", f"{BINDING_KEY} to be an object with a number in v", show(binding))
         return
     if binding["v"] != 1:
         report.flag("binding-version", f"{BINDING_KEY} of version 1, which agui.client reads", show(binding["v"]))
         return
     try:
-        Binding.model_validate(binding, by_name=False)
+        Binding.model_validate(binding | {"v": 1}, by_name=False)
     except ValidationError as invalid:
         error = invalid.errors(include_url=False)[0]
         if error["loc"]:

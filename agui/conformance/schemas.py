@@ -34,6 +34,10 @@ class _WireSchema(GenerateJsonSchema):
     def default_schema(self, schema: core_schema.WithDefaultSchema) -> JsonSchemaValue:
         return self.generate_inner(schema["schema"])
 
+    def literal_schema(self, schema: core_schema.LiteralSchema) -> JsonSchemaValue:
+        # `typing` caches equal types, so the order of a Literal's values depends on what else was imported first.
+        return super().literal_schema({**schema, "expected": sorted(schema["expected"])})
+
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
 

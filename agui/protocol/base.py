@@ -22,6 +22,8 @@ Omittable = Annotated[T | None, Field(exclude_if=partial(operator.is_, None))]
 """None means absent: the field is left out, never written as null."""
 Timestamp = Annotated[int, Field(ge=-MAX_SAFE_INTEGER, le=MAX_SAFE_INTEGER), BeforeValidator(_whole_number)]
 Count = Annotated[int, Field(ge=0, le=MAX_SAFE_INTEGER), BeforeValidator(_whole_number)]
+Items = Annotated[list[T], Field(fail_fast=True)]
+"""Stops at the first bad item. A request may hold millions, and an error for each would take gigabytes."""
 JsonObject = dict[str, Any]
 
 

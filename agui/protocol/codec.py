@@ -3,7 +3,7 @@
 import dataclasses
 import json
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, NoReturn
 
 import orjson
@@ -52,20 +52,19 @@ def loads_fast(data: bytes | str) -> Any:
 
 def is_too_deep(value: Any, limit: int = MAX_DEPTH) -> bool:
     """Whether arrays and objects nest more than `limit` levels."""
-    return any(depth == limit for depth, _ in enumerate(_levels(value)))
+    return any(depth == limit for depth, _ in enumerate(levels(value)))
 
 
-def may_be_rounded(value: Any) -> bool:
-    """Whether a value from `loads_fast` holds a float so large that it may have been an integer."""
-    return any(type(item) is float and abs(item) >= 2**63 for level in _levels([value]) for item in level)
-
-
-def _levels(value: Any) -> Iterator[list[Any]]:
-    """What the arrays and objects at each depth hold, without recursion."""
-    items = [value]
-    while parents := [item for item in items if isinstance(item, (dict, list))]:
-        items = [item for parent in parents for item in (parent.values() if isinstance(parent, dict) else parent)]
-        yield items
+def levels(value: Any) -> Iterator[Sequence[Collection[Any]]]:
+    """For each depth in turn, the contents of every array and object there. Does not recurse."""
+    level: Sequence[Collection[Any]] = [[value]]
+    while level := [
+        item.values() if isinstance(item, dict) else item
+        for contents in level
+        for item in contents
+        if isinstance(item, (dict, list))
+    ]:
+        yield level
 
 
 def _load_carefully(data: bytes | str) -> Any:

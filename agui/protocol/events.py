@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, get_args
 
 from pydantic import Field
 
-from agui.protocol.base import JsonObject, Omittable, Timestamp, WireModel
+from agui.protocol.base import Items, JsonObject, Omittable, Timestamp, WireModel
 from agui.protocol.inputs import RunAgentInput
 from agui.protocol.messages import Content, Message
 from agui.protocol.operations import PatchOperation
@@ -126,12 +126,12 @@ class StateSnapshotEvent(_OwnedEvent):
 
 class StateDeltaEvent(_OwnedEvent):
     type: Literal["STATE_DELTA"] = "STATE_DELTA"
-    delta: list[PatchOperation]
+    delta: Items[PatchOperation]
 
 
 class MessagesSnapshotEvent(BaseEvent):
     type: Literal["MESSAGES_SNAPSHOT"] = "MESSAGES_SNAPSHOT"
-    messages: list[Message]
+    messages: Items[Message]
 
 
 class ActivitySnapshotEvent(_OwnedEvent):
@@ -146,7 +146,7 @@ class ActivityDeltaEvent(_OwnedEvent):
     type: Literal["ACTIVITY_DELTA"] = "ACTIVITY_DELTA"
     message_id: str
     activity_type: str
-    patch: list[PatchOperation]
+    patch: Items[PatchOperation]
 
 
 class ReasoningStartEvent(_OwnedEvent):

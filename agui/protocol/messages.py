@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Discriminator, Field, Tag
 
-from agui.protocol.base import JsonObject, Omittable, WireModel
+from agui.protocol.base import Items, JsonObject, Omittable, WireModel
 
 
 class DataSource(WireModel):
@@ -71,7 +71,7 @@ def _content_form(content: Any) -> str | None:
 
 
 Content = Annotated[
-    Annotated[str, Tag("string")] | Annotated[list[ContentPart], Tag("parts")],
+    Annotated[str, Tag("string")] | Annotated[Items[ContentPart], Tag("parts")],
     Discriminator(
         _content_form,
         custom_error_type="content_type",
@@ -124,7 +124,7 @@ class UserMessage(_AuthoredMessage):
 class AssistantMessage(_AuthoredMessage):
     role: Literal["assistant"] = "assistant"
     content: Omittable[str] = None
-    tool_calls: Omittable[list[ToolCall]] = None
+    tool_calls: Omittable[Items[ToolCall]] = None
 
 
 class ToolMessage(_Message):

@@ -14,6 +14,9 @@ from agui.protocol.upgrade import is_from_a_later_version, upgrade_event, upgrad
 
 MAX_ID_LENGTH = 1024
 """Characters in a threadId, a runId or a parentRunId."""
+MAX_MESSAGES = 200_000
+MAX_VALUES = 2_000_000
+"""Fields and array items outside plain text messages. Within a limit on bytes alone, tiny values take seconds."""
 
 _LISTS = ("messages", "tools", "context", "resume")
 _PLAIN_ROLES = ("user", "assistant", "system", "developer", "reasoning")
@@ -47,11 +50,13 @@ def read_input(body: bytes | Mapping[str, Any]) -> dict[str, Any]:
     `messages`, `tools`, `context` and `resume` are always lists.
     """
     document = _parse(body, codec.loads_fast)
+    if len(_list_in(document, "messages")) > MAX_MESSAGES:
+        raise InputError("messages", f"has more than the limit of {MAX_MESSAGES:,} messages")
     others = _find_other_than_plain_text(_list_in(document, "messages"))
     # Plain text is most of a long history. It is valid as it stands, does not nest, and holds no numbers.
     rest = {**document, "messages": [document["messages"][position] for position in others]}
-    _check_depth(rest)
-    if codec.may_be_rounded(rest):
+    _check_size(rest)
+    if _may_be_rounded(rest):
         document = _parse(body, codec.loads)
     request = _read_envelope({**document, **{name: [] for name in _LISTS if _list_in(document, name)}})
     request["messages"] = _read_messages(document["messages"], others)
@@ -111,11 +116,22 @@ def _find_other_than_plain_text(messages: list[Any]) -> list[int]:
     ]
 
 
-def _check_depth(document: dict[str, Any]) -> None:
-    if codec.is_too_deep(document):
-        known = [field.alias or name for name, field in RunAgentInput.model_fields.items()]
-        path = next((name for name in known if codec.is_too_deep([document.get(name)])), "")
-        raise InputError(path, f"is nested more than {codec.MAX_DEPTH} levels deep")
+def _check_size(document: dict[str, Any]) -> None:
+    values = 0
+    for depth, level in enumerate(codec.levels(document), 1):
+        values += sum(map(len, level))
+        if values > MAX_VALUES:
+            raise InputError("", f"has more than the limit of {MAX_VALUES:,} fields and array items")
+        if depth > codec.MAX_DEPTH:
+            known = [field.alias or name for name, field in RunAgentInput.model_fields.items()]
+            path = next((name for name in known if codec.is_too_deep([document.get(name)])), "")
+            raise InputError(path, f"is nested more than {codec.MAX_DEPTH} levels deep")
+
+
+def _may_be_rounded(document: dict[str, Any]) -> bool:
+    """Whether there is a float so large that `loads_fast` may have made it from an integer."""
+    values = (value for level in codec.levels(document) for contents in level for value in contents)
+    return any(abs(value) >= 2**63 for value in values if type(value) is float)
 
 
 def _read_envelope(document: dict[str, Any]) -> dict[str, Any]:

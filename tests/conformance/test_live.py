@@ -47,13 +47,13 @@ async def test_a_sound_server_passes_every_case():
 
 @pytest.mark.parametrize("flaw", FLAWS)
 async def test_a_flaw_fails_its_cases_and_no_others(flaw):
-    report = await check_server(FlawedServer(flaw), approve=True, **PROMPTS)
+    report = await check_server(FlawedServer(flaw), approve=True, ignore={"streaming"} - FLAWS[flaw], **PROMPTS)
     assert with_status(report, "failed") == FLAWS[flaw]
     assert report.ok == all(CASES[case].basis != "spec" for case in FLAWS[flaw])
 
 
 async def test_a_server_that_takes_only_what_it_knows():
-    assert with_status(await check_server(FlawedServer("rigid"), path="/"), "failed") == RIGID
+    assert with_status(await check_server(FlawedServer("rigid"), path="/", ignore=["streaming"]), "failed") == RIGID
 
 
 def test_every_case_is_seen_to_fail():

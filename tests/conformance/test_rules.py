@@ -213,7 +213,7 @@ PAIRS = [
         pause(interrupt(toolCallId="c", ours={"toolCallId": "c", "toolName": "other"})),
         pause(interrupt(toolCallId="c", ours={"toolCallId": "c", "toolName": "pay"})),
     ),
-    ("binding-version", pause(interrupt(ours={"v": 2, "kind": 7})), pause(interrupt(ours={"v": 1}))),
+    ("binding-version", pause(interrupt(ours={"v": 2, "kind": 7})), pause(interrupt(ours={"v": 1.0}))),
     ("tanstack-unbound", pause(interrupt(metadata={})), pause(interrupt())),
     ("tanstack-binding", pause(interrupt(theirs={"interruptedRunId": "other"})), pause(interrupt())),
     ("tanstack-binding", pause(interrupt(theirs={"batchIndex": None})), pause(interrupt(theirs={"batchIndex": 0}))),

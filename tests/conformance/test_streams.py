@@ -66,10 +66,10 @@ def test_nothing_that_the_client_rejects_passes():
     outcomes = compare_with_the_client(seed=0, count=3000)
     for body, report, error in outcomes:
         assert not (error and report.ok), (error, body)
-        # And when we say that it breaks the client, it does. Only framing is judged more strictly than the client does.
+        # When we say that it breaks the client, it does, unless the client skipped or mended a frame.
         fatal = {f.rule for f in report.findings if REFERENCE in f.clients and REFERENCE in RULES[f.rule].breaks}
-        lenient = {"line-ending", "invalid-json", "empty-stream", "legacy-interrupt", "retired-form", "not-open"}
-        assert error or not fatal or report.counts.keys() & (lenient | {"unknown-event"}), (report.findings, body)
+        lenient = {"line-ending", "invalid-json", "empty-stream", "legacy-interrupt", "unknown-event"}
+        assert error or not fatal or report.counts.keys() & lenient, (report.findings, body)
     assert sum(error is not None for _, _, error in outcomes) > 1000
     assert sum(report.ok for _, report, _ in outcomes) > 300
 

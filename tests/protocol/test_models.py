@@ -88,6 +88,12 @@ def test_the_constructor_refuses_typos_and_converts_nothing(fields):
         protocol.RunErrorEvent(message="failed", **fields)
 
 
+def test_a_long_list_of_bad_items_is_one_error():
+    with pytest.raises(ValidationError) as invalid:
+        protocol.UserMessage.model_validate({"id": "u", "content": [0] * 1000})
+    assert invalid.value.error_count() == 1
+
+
 def test_reading_drops_unknown_fields():
     event = protocol.RunErrorEvent.model_validate({"message": "failed", "later": 1, "timestamp": 2.0})
     assert event.model_dump_json() == '{"type":"RUN_ERROR","timestamp":2,"message":"failed"}'

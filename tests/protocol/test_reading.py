@@ -130,6 +130,15 @@ def test_a_refusal_names_the_field_and_quotes_nothing(sent, message):
     assert "secret" not in str(refusal.value)
 
 
+def test_counts_have_limits_far_above_a_long_history():
+    history = [USER, with_call(name="f", arguments="{}")] * 10_000
+    assert read_input(body(*history))["messages"] == history
+    with pytest.raises(InputError, match="limit of 200,000 messages"):
+        read_input(body(messages=[0] * 200_001))
+    with pytest.raises(InputError, match="limit of 2,000,000 fields"):
+        read_input(body(state=[0] * 2_000_000))
+
+
 def test_the_deepest_accepted_body_can_be_echoed():
     request = read_input(body(state=nested(127)))
     assert event_to_wire({"type": "RUN_STARTED", "threadId": "t", "runId": "r", "input": request})["input"]["state"]
