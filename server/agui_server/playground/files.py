@@ -10,6 +10,8 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import BaseRoute, Route
 
+from agui_server.replies import error_reply
+
 _FOLDER = Path(__file__).parent
 
 # Not `mimetypes`: on Windows it reads the registry, which may call a module text/plain.
@@ -53,7 +55,7 @@ async def _page(request: Request) -> Response:
 async def _asset(request: Request) -> Response:
     path = _assets().get(request.path_params["name"])
     if path is None:
-        raise HTTPException(404)
+        return error_reply(HTTPException(404))
     return _reply(request, _read(path))
 
 

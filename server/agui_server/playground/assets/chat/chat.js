@@ -1,8 +1,10 @@
 // The conversation: its entries, the open pause, and a scroll position that follows the stream.
 
-import { byId, setChildren } from "../dom.js";
+import { byId, setChildren, slot } from "../dom.js";
 import { Batch } from "../pauses/batch.js";
+import { focusComposer } from "./composer.js";
 import { Layout } from "./layout.js";
+import { suggestions } from "./welcome.js";
 
 const NEAR_THE_END = 40;
 
@@ -15,6 +17,7 @@ export class Chat {
   #runs = 0;
   #following = true;
   #lastTop = 0;
+  #suggest = slot(byId("suggestions"), (thread) => thread && suggestions(thread));
 
   constructor() {
     this.#scroller.addEventListener("scroll", () => this.#noteScroll());
@@ -39,13 +42,15 @@ export class Chat {
     byId("entries").setAttribute("aria-busy", thread.running);
     byId("working").hidden = !thread.running;
     this.#showPause(thread);
+    const idle = thread.runs.length && !thread.running && !thread.interrupts.length && !thread.retry;
+    this.#suggest(idle && thread, this.#runs);
     if (this.#following && thread.runs.length) this.#follow();
   }
 
   #showPause(thread) {
     if (thread.interrupts === this.#interrupts) return;
     this.#interrupts = thread.interrupts;
-    const hadFocus = byId("pause").contains(document.activeElement);
+    const hadFocus = document.activeElement.matches("body, #pause *"); // a batch that was sent has let go of it
     if (thread.interrupts.length) {
       // If the answers were not taken, the same pauses come back, and what was typed into them must not be lost.
       const again = thread.runs.at(-1).error || thread.interrupts.some(({ metadata }) => metadata?.["agui:error"]);
@@ -53,7 +58,7 @@ export class Chat {
     }
     setChildren(byId("pause"), thread.interrupts.length ? [this.#batch.element] : []);
     if (thread.interrupts.length) this.#batch.focusFault();
-    else if (hadFocus && matchMedia("(pointer: fine)").matches) byId("message").focus();
+    else if (hadFocus) focusComposer();
   }
 
   #noteScroll() {

@@ -2,6 +2,11 @@
 
 import { byId } from "../dom.js";
 
+/** For when the focused button goes away. Not on a touch screen, where the keyboard would cover the reply. */
+export function focusComposer() {
+  if (!matchMedia("(pointer: coarse)").matches) byId("message").focus();
+}
+
 export class Composer {
   #box = byId("message");
   #thread = null;
@@ -13,7 +18,7 @@ export class Composer {
     });
     byId("stop").addEventListener("click", () => {
       this.#thread.stop();
-      this.#box.focus();
+      focusComposer();
     });
     this.#box.addEventListener("keydown", (event) => this.#onKey(event));
     this.#box.addEventListener("input", () => this.#fit());
@@ -31,7 +36,7 @@ export class Composer {
     byId("send").disabled = !thread;
     byId("stop").hidden = !thread?.running;
     this.#box.placeholder = thread?.interrupts.length
-      ? "Answer above, or write to cancel and move on"
+      ? "Answer above, or write to cancel"
       : `Write to ${thread?.agent.name ?? "the agent"}`;
   }
 

@@ -1,0 +1,73 @@
+"""The playground as a person sees it."""
+
+import json
+
+from playwright.sync_api import expect
+
+
+class Screen:
+    def __init__(self, page):
+        self.page = page
+        self.box = page.get_by_role("textbox", name="Message")
+        self.log = page.get_by_role("log")
+        self.reply = self.log.locator("> .assistant").last
+        self.calls = self.log.locator(".call")
+        self.cards = page.locator(".card:visible")
+        self.error = self.log.get_by_role("alert")
+        self.runs = page.locator("#runs .run")
+        self.panel = page.get_by_role("tabpanel")
+        self.requests = []
+        page.on("request", lambda request: self.requests.append(request))
+
+    def choose(self, agent):
+        self.page.get_by_label("Agent").select_option(agent)
+        expect(self.page.get_by_role("heading", name=agent, exact=True)).to_be_visible()
+        return self
+
+    def button(self, name, within=None):
+        return (within or self.page).get_by_role("button", name=name, exact=True)
+
+    def field(self, label, within=None):
+        return (within or self.page).get_by_label(label, exact=True)
+
+    def tab(self, name):
+        self.page.get_by_role("tab", name=name).click()
+
+    def start(self, text):
+        """Send a message, without waiting for the reply."""
+        expect(self.button("Send")).to_be_enabled()
+        self.box.fill(text)
+        self.box.press("Enter")
+
+    def say(self, text):
+        self._one_run(lambda: self.start(text))
+
+    def press(self, name, within=None):
+        """Press a button that starts a run, and wait for the run's end."""
+        self._one_run(self.button(name, within).click)
+
+    def _one_run(self, begin):
+        before = self.runs.count()
+        begin()
+        expect(self.runs).to_have_count(before + 1)
+        expect(self.button("Send")).to_be_visible()
+
+    def bodies(self):
+        return [json.loads(request.post_data) for request in self.requests if request.method == "POST"]
+
+    def answers(self):
+        """The last request's resume entries, without their ids."""
+        return [{k: v for k, v in entry.items() if k != "interruptId"} for entry in self.bodies()[-1]["resume"]]
+
+    def fault_beside(self, label, within=None):
+        """The text that assistive technology reads out with the field."""
+        control = self.field(label, within)
+        expect(control).to_have_attribute("aria-invalid", "true")
+        return self.page.locator(f"#{control.get_attribute('aria-describedby')}")
+
+    def stub_next_run(self, *events, tail=""):
+        """Answer the next run from here, with a stream that our own server would never send."""
+        body = "".join(f"data: {json.dumps(event)}\n\n" for event in events) + tail
+        self.page.route(
+            "**/agents/*", lambda route: route.fulfill(body=body, content_type="text/event-stream"), times=1
+        )
