@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from agui.dialects.interrupt import Advertised
+from agui.dialects.presenter import Presenter, StandardPresenter, without_holders
 from agui.interrupts.pause import Pause, Prompt, Schema
 from agui.interrupts.refusal import Refusal
 from agui.interrupts.schemas import self_contained
@@ -25,10 +26,11 @@ class Dialect:
 
     def read(self, messages: list[dict[str, Any]]) -> list[dict[str, Any]]:
         """The request's history, with what the client moved put back."""
-        return messages
+        return without_holders(messages)
 
-    def adapt(self, events: list[Event]) -> list[Event]:
-        return events
+    def presenter(self) -> Presenter:
+        """A new one, for one run."""
+        return StandardPresenter()
 
     def advertise(self, pause: Pause, client_tools: Sequence[Mapping[str, Any]]) -> Advertised:
         prompt = pause.prompt

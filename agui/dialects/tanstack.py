@@ -1,9 +1,10 @@
 """The dialect of TanStack AI's `ChatClient`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from agui.dialects.interrupt import Advertised
+from agui.dialects.presenter import Presenter
 from agui.dialects.standard import STATUS_KEY, Dialect, Event
 from agui.interrupts.pause import ClientSchemas, Pause, Schema
 from agui.interrupts.refusal import BAD_ANSWER, FINAL, INCOMPLETE, Refusal
@@ -26,15 +27,7 @@ def is_tanstack(headers: Mapping[str, str], request: Mapping[str, Any]) -> bool:
     return "tanstack" in latest.get("metadata", ()) and "protocolVersion" not in request
 
 
-class TanStackDialect(Dialect):
-    name = "tanstack"
-    keeps_state = False
-    holds_calls = True
-    keeps_refused_pauses = True
-
-    def read(self, messages: list[dict[str, Any]]) -> list[dict[str, Any]]:
-        return [_with_call_metadata(message) if "toolCalls" in message else message for message in messages]
-
+class _TanStackPresenter(Presenter):
     def adapt(self, events: list[Event]) -> list[Event]:
         for position, event in enumerate(events):
             if event["type"] == "TOOL_CALL_RESULT":
@@ -43,6 +36,24 @@ class TanStackDialect(Dialect):
                 messages = [_marked(message) if message["role"] == "tool" else message for message in event["messages"]]
                 events[position] = {**event, "messages": messages}
         return events
+
+    def before_pause(self, snapshot: Callable[[], list[Event]], *, in_subagent: bool) -> list[Event]:
+        return [] if in_subagent else snapshot()
+
+
+class TanStackDialect(Dialect):
+    name = "tanstack"
+    keeps_state = False
+    holds_calls = True
+    keeps_refused_pauses = True
+
+    def read(self, messages: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        return [
+            _with_call_metadata(message) if "toolCalls" in message else _with_status(message) for message in messages
+        ]
+
+    def presenter(self) -> Presenter:
+        return _TanStackPresenter()
 
     def advertise(self, pause: Pause, client_tools: Sequence[Mapping[str, Any]]) -> Advertised:
         prompt = pause.prompt
@@ -141,6 +152,16 @@ def _marked(result: dict[str, Any]) -> dict[str, Any]:
     if not isinstance(status, str) or status not in _MARKS:
         return result
     return {**result, "metadata": {**metadata, "tanstack": (marks if isinstance(marks, dict) else {}) | _MARKS[status]}}
+
+
+def _with_status(message: dict[str, Any]) -> dict[str, Any]:
+    """Of a result's metadata the client keeps only its own marks, and after a snapshot it drops `error` too."""
+    match message:
+        case {"role": "tool", "metadata": {"tanstack": {"state": "output-error", **marks}} as metadata}:
+            outcome = marks.get("toolResultOutcome")
+            status = outcome if outcome in ("denied", "cancelled") else "error"
+            return {**message, "metadata": {STATUS_KEY: status, **metadata}}
+    return message
 
 
 def _with_call_metadata(message: dict[str, Any]) -> dict[str, Any]:

@@ -47,11 +47,9 @@ class Guard:
         self.order = StreamState()
         self.sink: Sink | None = sink
         self.closed = False
-        self._dialect = dialect
+        self._presenter = dialect.presenter()
         self._snapshots = snapshots
         self._until_yield = _SENDS_BETWEEN_YIELDS
-        self._given = messages
-        self._restated = False
 
     async def send(self, events: list[Event]) -> None:
         """Check, fold and pass on a batch. This runs for every delta."""
@@ -70,7 +68,7 @@ class Guard:
         if not self._snapshots:
             events = [event for event in events if event["type"] != "MESSAGES_SNAPSHOT"]
         if self.sink is not None and events:
-            await self.sink(self._dialect.adapt(events))
+            await self.sink(self._presenter.adapt(events))
         self._until_yield -= 1
         if not self._until_yield:
             # A producer that never awaits would otherwise freeze the server.
@@ -83,7 +81,7 @@ class Guard:
         if last:
             self.sink = None
         if sink is not None and events:
-            await sink(self._dialect.adapt(events))
+            await sink(self._presenter.adapt(events))
 
     def close(self) -> list[Event]:
         """Take no more from the source, and return the events that close whatever it left open."""
@@ -94,27 +92,10 @@ class Guard:
         """Replace the history, here and in the client."""
         self.fold = Fold(messages, self.fold.state)
         if not self.closed:
-            self._restated = self._snapshots
             await self.deliver(self.snapshot())
 
-    def before_pause(self, run_id: str, *, in_subagent: bool) -> list[Event]:
-        """The snapshot that goes before a pause, unless it would hide the pause from assistant-ui.
-
-        That client hangs a pause on the message it is filling, and looks for it on the last one. It fills one message
-        until the next text starts, and a snapshot deletes that message while it is empty.
-        """
-        if self._dialect.keeps_refused_pauses:
-            return [] if in_subagent else self.snapshot()
-        given = {message["id"] for message in self._given}
-        new = [item for item in self.fold.messages() if item["role"] == "assistant" and item["id"] not in given]
-        if self._restated and not new:
-            holder = {"messageId": f"pause_{digest(run_id, size=12)}"}
-            return [
-                {"type": "TEXT_MESSAGE_START", **holder, "role": "assistant"},
-                {"type": "TEXT_MESSAGE_END", **holder},
-            ]
-        ends_on_its_own = len(new) == 1 or (new and new[-1].get("content"))
-        return self.snapshot() if ends_on_its_own and not in_subagent else []
+    def before_pause(self, *, in_subagent: bool) -> list[Event]:
+        return self._presenter.before_pause(self.snapshot, in_subagent=in_subagent)
 
     def snapshot(self) -> list[Event]:
         if not self._snapshots or self.sink is None:

@@ -15,7 +15,7 @@ def finished(run: Run, outcome: Event) -> Event:
 def terminal_events(run: Run, guard: Guard, report: Report) -> list[Event]:
     if report.interrupts:
         in_subagent = any("subagentRunId" in item for item in report.interrupts)
-        events = guard.before_pause(run.run_id, in_subagent=in_subagent)
+        events = guard.before_pause(in_subagent=in_subagent)
         if (state := run.current_state()) not in (None, {}):
             events.append({"type": "STATE_SNAPSHOT", "snapshot": state})
         return [*events, finished(run, {"type": "interrupt", "interrupts": report.interrupts})]
