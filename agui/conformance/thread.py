@@ -47,6 +47,7 @@ class ThreadChecker:
         self.has_forgotten = False
         self._flag = report.flag
         self._messages: dict[str, tuple[str, str | None]] = {}  # The role, and a result's call.
+        self._spoken: dict[str, None] = {}  # The messages with text or calls, which a user would miss.
         self._activities: dict[str, tuple[Any, str | None]] = {}  # The content, and the owner.
         self._run_ids: set[str] = set()
         self._thread_id: str | None = None
@@ -66,7 +67,7 @@ class ThreadChecker:
         """Drops what grows with the stream. The rules that need it then let references to the past through."""
         self.has_forgotten, self.knows_history = True, False
         self.run = RunFacts(self.run.started, self.run.is_resume)
-        for memory in (self._messages, self.calls, self._activities, self._run_ids):
+        for memory in (self._messages, self._spoken, self.calls, self._activities, self._run_ids):
             memory.clear()
 
     def feed(self, event: Wire) -> None:
@@ -76,6 +77,8 @@ class ThreadChecker:
         if "subagentRunId" in event:
             self.run.speakers.add(event["subagentRunId"])
         match kind:
+            case "TEXT_MESSAGE_CONTENT" if event["delta"]:
+                self._spoken[event["messageId"]] = None
             case "RUN_STARTED":
                 self._start_run(event)
             case "RUN_FINISHED":
@@ -116,6 +119,8 @@ class ThreadChecker:
         self.knows_history = True
         for message in messages:
             self._messages[message["id"]] = (message["role"], message.get("toolCallId"))
+            if message["role"] in ("user", "assistant") and (message.get("content") or message.get("toolCalls")):
+                self._spoken[message["id"]] = None
             if message["role"] == "activity":
                 self._activities[message["id"]] = (message["content"], message.get("subagentRunId"))
             for call in message.get("toolCalls", ()):
@@ -161,6 +166,7 @@ class ThreadChecker:
             self.run.unanswered[call_id] = None
         if parent:
             self._claim(parent, "assistant")
+            self._spoken[parent] = None
 
     def _take_result(self, event: Wire) -> None:
         call_id, message_id = event["toolCallId"], event["messageId"]
@@ -179,12 +185,10 @@ class ThreadChecker:
         if repeated := [name for name, count in uses.items() if count > 1 and name not in self._repeated_in_request]:
             self._flag("message-id-reused", "each id once in a snapshot", f"more than one of {show(repeated)}")
         # Results are left out on purpose, to remove the stand-ins that some clients make up.
-        dropped = [
-            name for name, (role, _) in self._messages.items() if name not in uses and role in ("user", "assistant")
-        ]
-        if dropped:
+        if dropped := [name for name in self._spoken if name not in uses]:
             self._flag("snapshot-drops-messages", "every message so far", f"a snapshot without {show(dropped)}")
         self._messages.clear()
+        self._spoken.clear()
         self._learn(messages)
 
     def _show_activity(self, event: Wire) -> None:

@@ -166,6 +166,7 @@ PAIRS = [
         asked(run(snapshot(CALLER)), USER, CALLER),
         asked(run(snapshot(CALLER)), CALLER, {"id": "stand-in", "role": "tool", "toolCallId": "c", "content": "{}"}),
     ),
+    ("snapshot-drops-messages", run(*HELLO, snapshot(USER)), run(START, END, snapshot(USER))),
     ("patch-failed", run(event("STATE_SNAPSHOT", snapshot={}), state_patch("replace")), run(state_patch("replace"))),
     ("patch-failed", asked(run(state_patch("replace"))), asked(run(state_patch("replace")), state={"n": 0})),
     ("patch-failed", run(ACTIVITY, activity_patch("", [])), run(ACTIVITY, activity_patch("", {}))),
