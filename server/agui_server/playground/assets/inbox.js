@@ -5,10 +5,9 @@ import { badge, button, byId, h, setChildren } from "./dom.js";
 import { empty } from "./inspector/panels.js";
 import { Batch } from "./pauses/batch.js";
 
-const POLL_MILLISECONDS = 5000;
-
 export class Inbox {
   #api;
+  #onResume;
   #path = null;
   #pages = 1;
   #requests = 0;
@@ -20,10 +19,11 @@ export class Inbox {
     this.refresh();
   });
 
-  constructor(api) {
+  /** `onResume` is given the `threadId` and `runId` of each run that an answer starts. */
+  constructor(api, onResume) {
     this.#api = api;
+    this.#onResume = onResume;
     byId("inbox-refresh").addEventListener("click", () => this.refresh());
-    setInterval(() => document.hidden || this.refresh(), POLL_MILLISECONDS);
   }
 
   /** Shows this agent's inbox. Null means that there is none. */
@@ -73,14 +73,16 @@ export class Inbox {
     return { items, more: Boolean(cursor) };
   }
 
-  #entry({ id, batchId, requester, threadId, createdAt }) {
+  #entry({ id, batchId, requester, threadId, createdAt, canAnswer }) {
     const path = `${this.#path}/${encodeURIComponent(id)}`;
     const asked = h("time", { datetime: createdAt }, new Date(createdAt).toLocaleString());
-    const element = h("article.inbox-entry", {}, h("header", {}, badge(requester), h("code", {}, threadId), asked));
+    const locked = canAnswer === false && badge("for someone else to answer", "wait");
+    const header = h("header", {}, h("strong", {}, requester), h("code", {}, threadId), locked, asked);
+    const element = h("article.inbox-entry", {}, header);
     this.#api.get(path).then(
       ({ batch: items }) => {
         const batch = new Batch(items, (resume) => this.#answer(path, resume, batch));
-        element.append(batch.element);
+        element.append(h("fieldset", { disabled: Boolean(locked) }, batch.element));
       },
       (error) => {
         element.append(notice("bad", error.message));
@@ -92,11 +94,13 @@ export class Inbox {
 
   async #answer(path, resume, batch) {
     try {
-      const { threadId } = await this.#api.post(path, { resume });
+      const { threadId, runId } = await this.#api.post(path, { resume });
+      this.#onResume(threadId, runId);
       setChildren(byId("inbox-note"), [notice("good", `Answered. The run goes on in ${threadId}.`)]);
     } catch (error) {
       const atFault = (entry) => !error.interruptId || error.interruptId === entry.interruptId;
-      batch.refuse(resume.map((entry) => atFault(entry) && error));
+      const fault = { code: error.code, message: error.message, path: error.field?.split(".") };
+      batch.refuse(resume.map((entry) => atFault(entry) && fault));
       batch.focusFault();
       // The refresh takes away a pause that someone else has answered, so the reason must show outside it.
       setChildren(byId("inbox-note"), [404, 409, 410].includes(error.status) ? [notice("bad", error.message)] : []);

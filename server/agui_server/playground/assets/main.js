@@ -11,11 +11,13 @@ import { recall, remember } from "./storage.js";
 import { startTheme } from "./theme.js";
 import { Thread } from "./thread/thread.js";
 
+const POLL_MILLISECONDS = 4000;
+
 const api = new Api();
 const chat = new Chat();
 const composer = new Composer();
 const inspector = new Inspector(api);
-const inbox = new Inbox(api);
+const inbox = new Inbox(api, (threadId, runId) => threadId === thread.id && thread.follow(runId));
 
 /** By agent name, so that a look at another agent loses nothing. */
 const threads = new Map();
@@ -102,4 +104,9 @@ byId("new-chat").addEventListener("click", () => {
 });
 for (const tab of byId("views").children) tab.addEventListener("click", () => showView(tab.id.replace("view-", "")));
 addEventListener("keydown", (event) => event.key === "Escape" && !event.isComposing && thread?.stop());
+setInterval(() => {
+  if (document.hidden) return;
+  inbox.refresh();
+  thread?.catchUp();
+}, POLL_MILLISECONDS);
 loadAgents();

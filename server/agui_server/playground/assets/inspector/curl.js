@@ -14,9 +14,8 @@ const escaped = (character) => `\\u${character.charCodeAt(0).toString(16).padSta
 export function asCurl({ path, body }, { withKey }) {
   const parts = [
     `curl -N ${quoted(new URL(path, location.origin + location.pathname).href)}`,
-    "-H 'Content-Type: application/json'",
     ...(withKey ? ['-H "Authorization: Bearer $AGUI_API_KEY"'] : []),
-    "--data-binary @- <<'JSON'",
+    ...(body ? ["-H 'Content-Type: application/json'", "--data-binary @- <<'JSON'"] : []),
   ];
-  return `${parts.join(" \\\n  ")}\n${body.replace(INVISIBLE, escaped)}\nJSON\n`;
+  return `${parts.join(" \\\n  ")}\n${body ? `${body.replace(INVISIBLE, escaped)}\nJSON\n` : ""}`;
 }

@@ -58,6 +58,6 @@ export function requestPanel(run, curl) {
   return [
     section("Run", facts({ runId: run.id, parentRunId: run.parentRunId })),
     section("As curl", h("pre.json.curl", {}, curl)),
-    section("Body", jsonBlock(parse(run.body))),
+    run.body && section("Body", jsonBlock(parse(run.body))),
   ];
 }

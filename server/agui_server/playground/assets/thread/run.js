@@ -14,8 +14,9 @@ export class Run {
   duration = null;
   #began = performance.now();
 
-  constructor({ number, title, path, input }) {
-    Object.assign(this, { number, title, path, id: input.runId, body: JSON.stringify(input) });
+  /** With no `body`, it is a run that was started elsewhere, and `path` replays it. */
+  constructor({ id, number, title, path, body }) {
+    Object.assign(this, { id, number, title, path, body });
   }
 
   record(event) {

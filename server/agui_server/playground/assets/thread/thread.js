@@ -4,6 +4,8 @@ import { agentPath } from "../api.js";
 import { Run } from "./run.js";
 import { Transcript } from "./transcript.js";
 
+const PATIENCE = 3000;
+
 // Not crypto.randomUUID, which a page served over plain HTTP from another machine lacks.
 function newId(prefix) {
   const bytes = crypto.getRandomValues(new Uint8Array(12));
@@ -23,13 +25,17 @@ export class Thread {
   /** Repeats the last request, when that may help. Else null. */
   retry = null;
   #api;
+  #path;
   #changed;
   #abort = null;
+  /** Settles when the server has answered the latest request. */
+  #opening = null;
   /** Interrupts whose answers were sent, with no word on what became of them. */
   #unconfirmed = [];
 
   constructor(api, agent, { durable, changed }) {
     this.#api = api;
+    this.#path = agentPath(agent.name);
     this.#changed = changed;
     this.agent = agent;
     this.durable = durable;
@@ -54,41 +60,49 @@ export class Thread {
   }
 
   async stop() {
-    const abort = this.#abort;
+    const [abort, run] = [this.#abort, this.runs.at(-1)];
     if (!abort) return;
-    const run = this.runs.at(-1);
+    if (!this.durable) return abort.abort();
+    // A durable run outlives its connection, so it has to be told, and not before the server knows of it.
+    await Promise.race([this.#opening.catch(() => {}), new Promise((resolve) => setTimeout(resolve, PATIENCE))]);
     abort.abort();
-    // A durable run outlives its connection, so it has to be told.
-    if (!this.durable) return;
-    await this.#api.post(`${run.path}/cancel`, { threadId: this.id, runId: run.id }).catch((error) => {
-      if (error.status !== 404) this.#notice("bad", `The run may still be going. ${error.message}`, { code: error.code });
+    try {
+      await this.#api.post(`${this.#path}/cancel`, { threadId: this.id, runId: run.id });
+    } catch (error) {
+      this.#notice("bad", `The run may still be going. ${error.message}`, { code: error.code });
       this.#changed();
-    });
+    }
+  }
+
+  /** Shows a run that the inbox of a durable server started in this thread. */
+  async follow(id) {
+    if (this.running || this.runs.some((run) => run.id === id)) return;
+    const path = `${this.#path}?${new URLSearchParams({ runId: id, offset: -1 })}`;
+    await this.#play(new Run({ id, number: this.runs.length + 1, title: "Resume from the inbox", path }), this.interrupts);
+    this.#changed();
+  }
+
+  /** While a durable thread waits, someone else may answer for it. */
+  async catchUp() {
+    if (!this.durable || !this.interrupts.length) return;
+    const { checkpoints = [] } = await this.#api.get(`${this.#path}/threads/${this.id}/checkpoints`).catch(() => ({}));
+    for (const { runId } of checkpoints) await this.follow(runId);
   }
 
   async #run(title, answered, resume) {
     const { transcript } = this;
-    const input = {
+    const id = newId("run");
+    const body = JSON.stringify({
       threadId: this.id,
-      runId: newId("run"),
+      runId: id,
       protocolVersion: "1.0",
       messages: transcript.outgoing(),
       state: transcript.state,
-      ...(resume.length ? { resume } : {}),
-    };
-    const run = new Run({ number: this.runs.length + 1, title, path: agentPath(this.agent.name), input });
+      resume: resume.length ? resume : undefined,
+    });
     const undo = transcript.checkpoint();
-    const wasOpen = this.interrupts;
-    this.runs.push(run);
-    this.interrupts = [];
-    this.retry = null;
-    this.#abort = new AbortController();
-    this.#changed();
-
-    run.end(await this.#read(run, this.#abort.signal));
-    this.#abort = null;
-    this.#settlePauses(run, answered, wasOpen);
-    this.#report(run);
+    const run = new Run({ id, number: this.runs.length + 1, title, path: this.#path, body });
+    await this.#play(run, answered);
     // A repeated resume is safe: the server answers it from its record. After a closing error its pauses are spent.
     if (["refused", "cut-off"].includes(run.status) || (run.status === "error" && !resume.length)) {
       this.retry = () => {
@@ -99,11 +113,25 @@ export class Thread {
     this.#changed();
   }
 
+  async #play(run, answered) {
+    const wasOpen = this.interrupts;
+    this.runs.push(run);
+    this.interrupts = [];
+    this.retry = null;
+    this.#abort = new AbortController();
+    this.#changed();
+    run.end(await this.#read(run, this.#abort.signal));
+    this.#abort = null;
+    this.#settlePauses(run, answered, wasOpen);
+    this.#report(run);
+  }
+
   /** Reads the stream to its end, and says what to call that end if no terminal event came. */
   async #read(run, signal) {
     let batches;
     try {
-      batches = await this.#api.stream(run.path, { body: run.body, signal });
+      this.#opening = this.#api.stream(run.path, { body: run.body, signal });
+      batches = await this.#opening;
       for await (const events of batches) {
         for (const event of events) {
           run.record(event);
