@@ -100,6 +100,35 @@ async def test_a_reply_may_take_longer_than_the_timeout(provider):
     assert (await hear(provider.model(trickle, timeout=1, connect_timeout=1))).text == "a" * 25
 
 
+async def test_silence_after_several_reads_times_out(provider):
+    go_on = asyncio.Event()
+
+    async def fall_silent(request):
+        response = await start_stream(request, delta(content="a"))
+        await go_on.wait()
+        await response.write(delta(content="b"))
+        await asyncio.Event().wait()
+
+    stream = provider.model(fall_silent, timeout=1).stream(ModelRequest("", [user("Hi")]))
+    assert await anext(stream) == ["a"]
+    go_on.set()
+    assert await anext(stream) == ["b"]
+    with pytest.raises(ModelError) as error:
+        await anext(stream)
+    assert error.value.code == "model-timeout"
+
+
+async def test_a_reader_that_falls_behind_is_not_the_models_silence(provider):
+    async def flood(request):
+        return await start_stream(request, delta(content="a" * 1000) * 4000 + STOP)
+
+    stream = provider.model(flood, timeout=1).stream(ModelRequest("", [user("Hi")]))
+    heard = list(await anext(stream))
+    await asyncio.sleep(2)
+    heard += [text async for batch in stream for text in batch]
+    assert len(heard) == 4000
+
+
 async def test_a_connection_lost_mid_reply_is_not_retried(provider):
     model = provider.model(lambda request: stay_open(request, asyncio.Event()))
     stream = model.stream(ModelRequest("", [user("Hi")]))
