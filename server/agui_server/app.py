@@ -3,7 +3,7 @@
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
@@ -26,6 +26,9 @@ from agui_server.settings import read_settings
 from agui_server.sources import by_name
 from agui_server.streaming import EventStream
 
+if TYPE_CHECKING:
+    from agui_server.durable.routes import AgentHandler, DurableRoutes
+
 Handler = Callable[[Request, Caller], Awaitable[Response]]
 
 
@@ -46,16 +49,24 @@ class Server:
     An agent is an `Agent`, an async generator function, a framework's agent or any other source. `authenticate` maps
     a request to a `Caller`, and refuses by returning None or raising `HTTPException`. A setting that is left out is
     read from its AGUI_* variable. Raises `SetupError`, naming the setting, if one is bad.
+
+    In durable mode, `load_caller` gives the `Caller` with an id, for a run that the inbox resumes, and `on_pause` is
+    called with each new inbox item. Either may be sync or async.
     """
 
     def __init__(
         self,
         *agents: object,
         authenticate: Authenticate | None = None,
+        load_caller: Callable[[str], Caller | Awaitable[Caller | None] | None] | None = None,
+        on_pause: Callable[[dict[str, Any]], object] | None = None,
         secret: str | Sequence[str] | None = None,
         store: str | Store | None = None,
         api_keys: str | Mapping[str, str] | None = None,
         durable: bool | None = None,
+        thread_retention: float | None = None,
+        run_retention: float | None = None,
+        detached_timeout: float | None = None,
         dialect: str | None = None,
         snapshots: bool | None = None,
         playground: bool | None = None,
@@ -75,6 +86,9 @@ class Server:
             store=store,
             api_keys=api_keys,
             durable=durable,
+            thread_retention=thread_retention,
+            run_retention=run_retention,
+            detached_timeout=detached_timeout,
             dialect=dialect,
             snapshots=snapshots,
             playground=playground,
@@ -98,6 +112,22 @@ class Server:
             )
         runner = Runner(keys, self._store, snapshots=settings.snapshots, observers=[RunLog()])
         self._runs = Runs(runner, settings)
+        for name, function in (("load_caller", load_caller), ("on_pause", on_pause)):
+            if function is not None and not callable(function):
+                raise SetupError(f"{name} must be a function")
+        self._durable: DurableRoutes | None = None
+        if settings.durable:
+            from agui_server.durable import routes
+
+            self._durable = routes.DurableRoutes(
+                self._runs,
+                settings,
+                authenticated=self._authenticator.required,
+                load_caller=load_caller,
+                on_pause=on_pause,
+            )
+        elif on_pause is not None:
+            logger.warning("on_pause is called only in durable mode, which is off. Set AGUI_DURABLE=1.")
         self._router = Router(self._routes(), redirect_slashes=False, lifespan=self._lifespan)
         self._app = browsers.with_cors(self._dispatch, settings)
 
@@ -108,7 +138,7 @@ class Server:
         """Answer a run or a resume from a route of your own. A request that is refused gets an error response.
 
         Without `caller`, the server's own authentication applies. `agent`, an agent or its name, is needed when
-        there are several.
+        there are several. In durable mode, a GET rejoins a run or hydrates a thread.
         """
         if caller is not None and not isinstance(caller, Caller):
             raise TypeError(f"caller must be a Caller, not {type(caller).__name__}")
@@ -124,6 +154,8 @@ class Server:
             closing.push_async_callback(self._store.close)
             for source in self.agents.values():
                 closing.push_async_callback(source.close)
+            if self._durable:
+                closing.push_async_callback(self._durable.close)
             await self._runs.stop()
 
     @asynccontextmanager
@@ -146,6 +178,8 @@ class Server:
             self._route("GET", "/openapi.json", self._openapi),
             Route("/healthz", self._health),
         ]
+        for method, path, handler in self._durable.table() if self._durable else ():
+            routes.append(self._route(method, "/agents/{name}" + path, self._with_agent(handler)))
         if self._settings.playground:
             from agui_server import playground
 
@@ -155,6 +189,13 @@ class Server:
     def _route(self, method: str, path: str, handler: Handler) -> Route:
         endpoint = _Endpoint(lambda request: self._answer(request, handler))
         return Route(path, endpoint, methods=[method], name=handler.__name__.lstrip("_"))
+
+    def _with_agent(self, handler: "AgentHandler") -> Handler:
+        async def with_agent(request: Request, caller: Caller) -> Response:
+            return await handler(request, caller, self._source(request.path_params["name"]))
+
+        with_agent.__name__ = handler.__name__
+        return with_agent
 
     async def _dispatch(self, scope: Scope, receive: Receive, send: Send) -> None:
         scope.setdefault("app", self)  # without one, the router answers 404 and 405 itself, in plain text
@@ -194,9 +235,13 @@ class Server:
         return self.agents[name]
 
     async def _run(self, request: Request, caller: Caller, source: Source, *, must_resume: bool = False) -> Response:
+        if self._durable and request.method == "GET":
+            return await self._durable.get(request, caller, source)
         run_input = await read_run_input(request, self._settings)
         if must_resume and not run_input["resume"]:
             raise HttpError(422, "invalid-input", "resume needs at least one entry on this route.", field="resume")
+        if self._durable:
+            return await self._durable.post(request, caller, source, run_input)
         return self._stream(source, run_input, caller, dict(request.headers.items()))
 
     def _stream(self, source: Source, run_input: dict[str, Any], caller: Caller, headers: dict[str, str]) -> Response:
@@ -222,7 +267,12 @@ class Server:
         from agui_server.openapi import describe_routes
 
         root_path = request.scope.get("root_path", "")
-        return json_reply(describe_routes(list(self.agents), root_path, bearer=self._authenticator.required))
+        document = describe_routes(list(self.agents), root_path, bearer=self._authenticator.required)
+        if self._durable:
+            from agui_server.durable.openapi import add_durable_routes
+
+            add_durable_routes(document)
+        return json_reply(document)
 
     async def _health(self, _: Request) -> Response:
         # No authentication: a load balancer has no key.

@@ -11,6 +11,7 @@ from agui_server.errors import SetupError
 COMMANDS = {
     "serve": "Serve agents, or a demo that needs no key",
     "proxy": "Serve another AG-UI endpoint, with its stream repaired and its pauses sealed",
+    "interrupts": "List, approve or deny the open interrupts of a durable server",
     "check": "Check an AG-UI endpoint or a recorded stream against the protocol",
     "scenarios": "List or export the fixed streams of `agui serve --scenarios`",
 }

@@ -34,6 +34,8 @@ def describe_capabilities(source: Source, settings: Settings) -> dict[str, Any]:
     }
     for section, declared in source.capabilities().items():
         document[section] = {**document.get(section, {}), **declared}
+    if settings.durable:
+        document["state"] = {**document.get("state", {}), "persistentState": True}
     # A proxied agent's own transports are not ours.
     document["transport"] = {"streaming": True, "websocket": False, "httpBinary": False, "resumable": settings.durable}
     return document

@@ -8,7 +8,7 @@ from pydantic import TypeAdapter
 from agui._version import __version__
 from agui.protocol import AgentCapabilities, Event, RunAgentInput
 
-_TEXT = {"type": "string"}
+TEXT = {"type": "string"}
 _ERRORS = {
     "400": "The body is not a JSON object, or was cut off",
     "401": "Credentials are missing or wrong",
@@ -24,15 +24,15 @@ _ERRORS = {
 
 
 def describe_routes(agents: list[str], root_path: str, *, bearer: bool) -> dict[str, Any]:
-    name = [{"name": "name", "in": "path", "required": True, "schema": {**_TEXT, "enum": agents}}]
-    run = {"parameters": name, "requestBody": {"required": True, "content": _json("RunAgentInput")}}
+    name = [{"name": "name", "in": "path", "required": True, "schema": {**TEXT, "enum": agents}}]
+    run = {"parameters": name, "requestBody": {"required": True, "content": content_of("RunAgentInput")}}
     stream = {
         "description": "Server-sent events. The data of each frame is one Event, as JSON.",
-        "content": {"text/event-stream": {"schema": _reference("Event")}},
+        "content": {"text/event-stream": {"schema": reference("Event")}},
     }
-    capabilities = {"description": "The AG-UI capabilities document", "content": _json("AgentCapabilities")}
-    listing = {"description": "The agents", "content": _json("AgentList")}
-    healthy = {"description": "The store can take a claim", "content": _json("Health")}
+    capabilities = {"description": "The AG-UI capabilities document", "content": content_of("AgentCapabilities")}
+    listing = {"description": "The agents", "content": content_of("AgentList")}
+    healthy = {"description": "The store can take a claim", "content": content_of("Health")}
     paths = {
         "/agents/{name}": {"post": _operation("run", "Run, or resume if the body has resume", stream, *_ERRORS) | run},
         "/agents/{name}/resume": {"post": _operation("resume", "Resume a paused run", stream, *_ERRORS) | run},
@@ -56,23 +56,23 @@ def describe_routes(agents: list[str], root_path: str, *, bearer: bool) -> dict[
 
 
 def _operation(name: str, summary: str, success: dict[str, Any], *errors: str) -> dict[str, Any]:
-    failures = {status: {"description": _ERRORS[status], "content": _json("Error")} for status in errors}
+    failures = {status: {"description": _ERRORS[status], "content": content_of("Error")} for status in errors}
     return {"operationId": name, "summary": summary, "responses": {"200": success, **failures}}
 
 
-def _reference(schema: str) -> dict[str, str]:
+def reference(schema: str) -> dict[str, str]:
     return {"$ref": f"#/components/schemas/{schema}"}
 
 
-def _json(schema: str) -> dict[str, Any]:
-    return {"application/json": {"schema": _reference(schema)}}
+def content_of(schema: str) -> dict[str, Any]:
+    return {"application/json": {"schema": reference(schema)}}
 
 
-def _object(optional: dict[str, Any] | None = None, /, **required: Any) -> dict[str, Any]:
+def object_of(optional: dict[str, Any] | None = None, /, **required: Any) -> dict[str, Any]:
     return {"type": "object", "properties": required | (optional or {}), "required": list(required)}
 
 
-def _array(items: dict[str, Any]) -> dict[str, Any]:
+def array(items: dict[str, Any]) -> dict[str, Any]:
     return {"type": "array", "items": items}
 
 
@@ -83,11 +83,11 @@ def _schemas() -> dict[str, Any]:
         [(name, "validation", TypeAdapter(model)) for name, model in models.items()],
         ref_template="#/components/schemas/{model}",
     )
-    agent = _object(name=_TEXT, description=_TEXT, url=_TEXT, examples=_array(_TEXT))
+    agent = object_of(name=TEXT, description=TEXT, url=TEXT, examples=array(TEXT))
     return {
         "Event": roots["Event", "validation"],
         **shared["$defs"],
-        "AgentList": _object(agents=_array(agent), durable={"type": "boolean"}),
-        "Health": _object(status={"const": "ok"}),
-        "Error": _object(error=_object({"field": _TEXT}, code=_TEXT, message=_TEXT)),
+        "AgentList": object_of(agents=array(agent), durable={"type": "boolean"}),
+        "Health": object_of(status={"const": "ok"}),
+        "Error": object_of(error=object_of({"field": TEXT}, code=TEXT, message=TEXT)),
     }

@@ -2,16 +2,18 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from contextvars import Context
 from typing import Any
 
 from agui.dialects import choose_dialect
+from agui.dialects.standard import Dialect
 from agui.interrupts.refusal import Refusal
 from agui.runtime.runner import Runner
 from agui.runtime.source import ANONYMOUS, Caller, Source
 from agui.runtime.task import RunTask
 from agui_server.errors import HttpError
+from agui_server.logs import logger
 from agui_server.replies import RETRY_SOON
 from agui_server.settings import Settings
 from agui_server.streaming import EventStream
@@ -38,12 +40,26 @@ class RunFeed:
             self.done.set_result(None)
 
 
+class ReplayFeed:
+    """The replay of a run as the feed of a stream."""
+
+    __slots__ = ("done", "replied")
+
+    def __init__(self, playing: asyncio.Task[None]) -> None:
+        self.replied = self.done = playing
+
+    def disconnect(self) -> None:
+        self.done.cancel()
+
+
 class Runs:
     def __init__(self, runner: Runner, settings: Settings) -> None:
         self.runner = runner
         self._settings = settings
         self._feeds: set[RunFeed] = set()
         self._by_caller: Counter[str] = Counter()
+        self._replays: set[asyncio.Task[None]] = set()
+        self._replays_by_caller: Counter[str] = Counter()
         self._exit_watch: asyncio.Task[None] | None = None
         self._stopping: asyncio.Task[None] | None = None
 
@@ -55,10 +71,13 @@ class Runs:
         caller: Caller,
         headers: Mapping[str, str],
         sink: Callable[[list[dict[str, Any]]], Awaitable[None]],
+        answerer: Caller | None = None,
+        dialect: Dialect | None = None,
+        refusal: Refusal | None = None,
     ) -> RunFeed:
         """Raises `HttpError` when there is no room, except for a resume, which gets its pauses back instead."""
         self._watch_for_exit()
-        no_room = self._why_no_room(caller)
+        no_room = self._why_no_room(caller, len(self._feeds), self._by_caller[caller.id])
         if no_room and not request["resume"]:
             raise no_room
         task = self.runner.start(
@@ -66,10 +85,11 @@ class Runs:
             request,
             caller=caller,
             sink=sink,
-            dialect=choose_dialect(self._settings.dialect, headers, request),
+            answerer=answerer,
+            dialect=dialect or choose_dialect(self._settings.dialect, headers, request),
             headers=headers,
             # After an HTTP error on a resume, clients drop the prompt but still count the pause as open.
-            refusal=Refusal(no_room.code, str(no_room)) if no_room else None,
+            refusal=Refusal(no_room.code, str(no_room)) if no_room else refusal,
         )
         feed = RunFeed(task)
         self._feeds.add(feed)
@@ -77,24 +97,39 @@ class Runs:
         task.done.add_done_callback(lambda _: self._release(feed, caller.id))
         return feed
 
-    def _why_no_room(self, caller: Caller) -> HttpError | None:
+    def replay(self, caller: Caller, play: Callable[[], Coroutine[Any, Any, None]]) -> ReplayFeed:
+        """Replays have the same caps as runs, but a count of their own, so that every run can be rejoined."""
+        self._watch_for_exit()
+        if no_room := self._why_no_room(caller, len(self._replays), self._replays_by_caller[caller.id]):
+            raise no_room
+        playing = asyncio.create_task(play())
+        self._replays.add(playing)
+        self._replays_by_caller[caller.id] += 1
+        playing.add_done_callback(lambda _: self._release_replay(playing, caller.id))
+        return ReplayFeed(playing)
+
+    def _release_replay(self, playing: asyncio.Task[None], caller_id: str) -> None:
+        if not playing.cancelled() and playing.exception():
+            logger.error("a replay failed", exc_info=playing.exception())
+        self._replays.remove(playing)
+        _count_down(self._replays_by_caller, caller_id)
+
+    def _why_no_room(self, caller: Caller, in_all: int, of_caller: int) -> HttpError | None:
         settings = self._settings
         if self._stopping:
             return HttpError(503, "shutting-down", "The server is shutting down; try again", headers=RETRY_SOON)
-        if len(self._feeds) >= settings.max_runs:
+        if in_all >= settings.max_runs:
             return _over_capacity(f"The server is at its limit of {settings.max_runs} runs at once")
         # On an open server, everyone is the same anonymous caller.
         cap = settings.max_runs_per_caller or (settings.max_runs if caller is ANONYMOUS else DEFAULT_RUNS_PER_CALLER)
-        if self._by_caller[caller.id] >= cap:
+        if of_caller >= cap:
             return _over_capacity(f"This caller is at its limit of {cap} runs at once")
         return None
 
     def _release(self, feed: RunFeed, caller_id: str) -> None:
         feed.let_go()
         self._feeds.remove(feed)
-        self._by_caller[caller_id] -= 1
-        if not self._by_caller[caller_id]:
-            del self._by_caller[caller_id]
+        _count_down(self._by_caller, caller_id)
 
     def _watch_for_exit(self) -> None:
         # Begun by a run and not by a lifespan event, which a mounted server never gets.
@@ -111,6 +146,8 @@ class Runs:
         return self._stopping
 
     async def _stop_within_grace(self) -> None:
+        for playing in self._replays:
+            playing.cancel()  # With no terminal event, the client rejoins on another replica.
         await self.runner.shutdown(self._settings.shutdown_grace)
         for feed in self._feeds:
             feed.let_go()
@@ -121,6 +158,12 @@ class Runs:
             self._exit_watch.cancel()
         await asyncio.shield(self._begin_stopping())
         self._exit_watch = self._stopping = None
+
+
+def _count_down(counts: Counter[str], caller_id: str) -> None:
+    counts[caller_id] -= 1
+    if not counts[caller_id]:
+        del counts[caller_id]
 
 
 def _over_capacity(reason: str) -> HttpError:

@@ -127,6 +127,9 @@ class Settings:
     api_keys: dict[str, str] | None = _setting(_api_keys, None, secret=True)  # noqa: RUF009
     """From each key to its caller's id."""
     durable: bool = _setting(_flag, False)
+    thread_retention: float = _setting(_seconds, 30 * 24 * 3600.0)
+    run_retention: float = _setting(_seconds, 3600.0)
+    detached_timeout: float = _setting(_seconds, 600.0)
     dialect: str = _setting(_dialect, "auto")
     snapshots: bool = _setting(_flag, True)
     playground: bool = _setting(_flag, False)

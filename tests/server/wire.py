@@ -46,7 +46,7 @@ def answer(body, events, payload=True):
     entry = {"status": "cancelled"} if payload is None else {"status": "resolved", "payload": payload}
     snapshots = [event["messages"] for event in events if event["type"] == "MESSAGES_SNAPSHOT"]
     resume = [{"interruptId": interrupt["id"], **entry} for interrupt in interrupts_of(events)]
-    return {**body, "runId": uuid.uuid4().hex, "messages": snapshots[-1], "resume": resume}
+    return {**body, "runId": uuid.uuid4().hex, "messages": [body["messages"], *snapshots][-1], "resume": resume}
 
 
 def refusal(response):

@@ -1,0 +1,121 @@
+"""Who decided what, and when. The facts outlive a rollback or a deletion; what was asked and answered does not."""
+
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from agui.durable import records
+from agui.durable.pauses import inbox_id, pause_key
+from agui.durable.records import Policy
+from agui.interrupts.hashing import digest
+from agui.interrupts.seal import Scope
+from agui.runtime.claimed import ClaimedWork
+from agui.runtime.ledger import Ledger
+from agui.runtime.recorded import STREAM_KEY
+from agui.runtime.run import Run
+from agui.runtime.source import Answer
+from agui.stores.base import Entry, Store
+
+MAX_SCANNED = 2000
+
+
+class Decisions:
+    def __init__(self, store: Store, policy: Policy) -> None:
+        self._store = store
+        self._retention = policy.thread_retention
+
+    async def prepare(self, run: Run, claimed: ClaimedWork, via: str) -> dict[str, Entry]:
+        """Index a run's claimed answers, and return their records for the caller to write."""
+        claim, scope = claimed.claim, run.scope
+        key = pause_key(scope, claim.batch)
+        ttl = max(self._retention, claim.until - time.time())
+        await self._store.index(_of_thread(scope), records.oldest_first(claim.at, key), ttl)
+        for person in {scope.caller, claim.by}:
+            await self._store.index(_of_person(scope.agent, person), records.newest_first(claim.at, key), ttl)
+        facts = {
+            "caller": scope.caller,
+            "thread": scope.thread,
+            "run": run.run_id,
+            "paused": run.parent_run_id,
+            "batch": claim.batch,
+            "keys": list(claimed.keys),
+            "by": claim.by,
+            "at": claim.at,
+            "via": via,
+            "answers": [_facts(answer, inbox_id(key, index)) for index, answer in enumerate(run.answers)],
+        }
+        detail = {"answers": [_detail(answer) for answer in run.answers]}
+        return {f"decision:{key}": records.encode(facts, ttl), f"detail:{key}": records.encode(detail, ttl)}
+
+    async def page(
+        self, agent: str, person: str, *, thread: str | None, limit: int, after: str
+    ) -> tuple[list[dict[str, Any]], str | None]:
+        """Those that a person made or asked for, the newest first, and the cursor of the next page."""
+        shown: list[dict[str, Any]] = []
+        scanned = 0
+        async for members in records.scan(self._store, _of_person(agent, person), after):
+            keys = [records.key_of(member) for member in members]
+            for member, key, raw in zip(members, keys, await self._facts_of(keys), strict=True):
+                if raw and thread in (None, (facts := records.decode(raw))["thread"]):
+                    if len(shown) == limit:
+                        return shown, after
+                    (detail,) = await self._store.get([f"detail:{key}"])
+                    shown.append(_shown(key, facts, records.decode(detail) if detail else None))
+                after = member
+            if (scanned := scanned + len(members)) >= MAX_SCANNED:
+                return shown, after
+        return shown, None
+
+    async def concerns(self, key: str, person: str) -> bool:
+        """Whether this batch was decided, by this person or for them."""
+        facts = [records.decode(raw) for raw in await self._facts_of([key]) if raw]
+        return any(person in (item["caller"], item["by"]) for item in facts)
+
+    async def erase(self, scope: Scope, *, since: int) -> None:
+        """Blank the answers that a thread got after a moment, and the results of their work."""
+        async for members in records.scan(self._store, _of_thread(scope), records.oldest_first(since, "")):
+            keys = [records.key_of(member) for member in members]
+            for facts in [records.decode(raw) for raw in await self._facts_of(keys) if raw]:
+                await Ledger(self._store, scope).erase(facts["batch"], [*facts["keys"], STREAM_KEY])
+            await self._store.write(dict.fromkeys(f"detail:{key}" for key in keys))
+
+    async def _facts_of(self, keys: Sequence[str]) -> Sequence[bytes | None]:
+        return await self._store.get([f"decision:{key}" for key in keys])
+
+
+def _facts(answer: Answer, interrupt_id: str) -> dict[str, Any]:
+    facts: dict[str, Any] = {"interruptId": interrupt_id, "status": "cancelled" if answer.cancelled else "resolved"}
+    if call := answer.pause.call:
+        facts |= {"toolCallId": call.id, "toolName": call.name}
+    if answer.pause.kind == "approval" and not answer.cancelled:
+        facts |= {"approved": answer.payload["approved"], "edited": "editedArgs" in answer.payload}
+    return facts
+
+
+def _detail(answer: Answer) -> dict[str, Any]:
+    detail = {"arguments": answer.pause.call.arguments} if answer.pause.call else {}
+    return detail | ({} if answer.cancelled else {"payload": answer.payload})
+
+
+def _shown(key: str, facts: Mapping[str, Any], detail: Mapping[str, Any] | None) -> dict[str, Any]:
+    answers = facts["answers"]
+    return {
+        "batchId": key,
+        "threadId": facts["thread"],
+        "interruptedRunId": facts["paused"],
+        "runId": facts["run"],
+        "requester": facts["caller"],
+        "decidedBy": facts["by"],
+        "decidedAt": records.timestamp(facts["at"]),
+        "via": facts["via"],
+        "answers": [one | more for one, more in zip(answers, detail["answers"], strict=True)] if detail else answers,
+        "erased": detail is None,
+    }
+
+
+def _of_thread(scope: Scope) -> str:
+    return f"decisions:{digest(*scope)}"
+
+
+def _of_person(agent: str, person: str) -> str:
+    return f"decided:{digest(agent, person)}"

@@ -1,0 +1,82 @@
+"""What durable mode stores, version 1. A name holds only digests, so no caller can spell another's.
+
+run:<run>, alive:<run>, stop:<run>, watched:<run>   a run, its lease, a request to cancel it, and a reader's presence
+events:<run>                                        its log
+thread:<thread>, page:<thread>:<digest>             a thread's head, and its content
+paged:<thread>                                      its client loads pages, and sends only new messages
+pause:<pause>                                       an open batch of interrupts
+decision:<pause>, detail:<pause>                    who answered it and when; what was asked and answered
+
+Indexes: runs:<thread>, threads:<agent and caller>, inbox:<agent[ and thread id]>, decided:<agent and caller> and
+decisions:<thread>.
+"""
+
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+from agui.protocol import codec
+from agui.stores.base import Entry, Store, StoreError
+
+VERSION = 1
+_END_OF_TIME = 10**16 - 1
+_SCAN_STEP = 200
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Policy:
+    """How long things last, in seconds."""
+
+    thread_retention: float = 30 * 24 * 3600
+    run_retention: float = 3600
+    detached_timeout: float = 600
+
+
+class DurableError(Exception):
+    """Refuses a request. The message is shown to the client."""
+
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+def encode(fields: dict[str, Any], ttl: float) -> Entry:
+    return Entry(codec.dumps({"v": VERSION, **fields}), ttl)
+
+
+def decode(raw: bytes) -> dict[str, Any]:
+    record: dict[str, Any] = codec.loads(raw)
+    check_version(record.pop("v", None))
+    return record
+
+
+def check_version(version: object) -> None:
+    if version != VERSION:
+        raise StoreError(f"a durable record has format version {version}; this release reads version {VERSION}")
+
+
+def oldest_first(micros: int, key: str) -> str:
+    """An index member that sorts by time."""
+    return f"{micros:016d}.{key}"
+
+
+def newest_first(micros: int, key: str) -> str:
+    return oldest_first(_END_OF_TIME - micros, key)
+
+
+def key_of(member: str) -> str:
+    return member.partition(".")[2]
+
+
+async def scan(store: Store, index: str, after: str = "") -> AsyncIterator[list[str]]:
+    """The rest of an index, some members at a time."""
+    while members := await store.members(index, after=after, limit=_SCAN_STEP):
+        yield members
+        if len(members) < _SCAN_STEP:
+            return
+        after = members[-1]
+
+
+def timestamp(micros: float) -> str:
+    return datetime.fromtimestamp(micros / 1_000_000, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")

@@ -1,0 +1,110 @@
+"""The record of each run: who may start it, whether it lives, and how to stop it from elsewhere."""
+
+from collections.abc import Collection
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from agui.durable import records
+from agui.durable.log import UNFINISHED_SECONDS
+from agui.durable.records import DurableError, Policy
+from agui.interrupts.hashing import digest
+from agui.interrupts.pause import now_micros
+from agui.interrupts.seal import Scope
+from agui.stores.base import Entry, Store
+
+LEASE_SECONDS = 6.0
+LEASE = Entry(b"1", LEASE_SECONDS)
+_STOP = Entry(b"1", 3600)
+
+
+def run_key(agent: str, caller: str, run_id: str) -> str:
+    return digest("run", agent, caller, run_id)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RunRecord:
+    key: str
+    run: str
+    thread: str
+    request: str
+    """A digest that tells a repeated request from another with the same run id."""
+    at: int
+    events: int | None = None
+    """How many there are, once the run has ended and its log is whole."""
+    erased: bool = False
+
+
+class RunRecords:
+    def __init__(self, store: Store, policy: Policy) -> None:
+        self._store = store
+        self._policy = policy
+
+    async def register(self, scope: Scope, request: dict[str, Any]) -> tuple[RunRecord, bool]:
+        """The record of the request's run, and whether this call made it. Only then may the run be started."""
+        messages = request["messages"]
+        record = RunRecord(
+            key=run_key(scope.agent, scope.caller, request["runId"]),
+            run=request["runId"],
+            thread=scope.thread,
+            request=digest(scope.thread, len(messages), messages[-1:], request["resume"]),
+            at=now_micros(),
+        )
+        name = f"run:{record.key}"
+        member = records.oldest_first(record.at, record.key)
+        await self._store.index(_index(scope), member, self._policy.run_retention + 2 * UNFINISHED_SECONDS)
+        while not await self._store.write(
+            {name: self._entry(record), f"alive:{record.key}": LEASE}, expect={name: None}
+        ):
+            if earlier := await self.find(record.key):
+                await self._store.unindex(_index(scope), [member])
+                if earlier.request != record.request:
+                    raise DurableError("run-exists", "Another request had this runId. Give each request its own.")
+                return earlier, False
+        return record, True
+
+    async def release(self, record: RunRecord) -> None:
+        """Forget a run that was never started, so that its request can be sent again."""
+        await self._store.write({f"run:{record.key}": None, f"alive:{record.key}": None})
+
+    async def end(self, record: RunRecord, events: int | None) -> None:
+        name, lease = f"run:{record.key}", f"alive:{record.key}"
+        ended = self._entry(replace(record, events=events))
+        if not await self._store.write({name: ended, lease: None}, expect={name: self._entry(record).value}):
+            await self._store.write({lease: None})
+            if (latest := await self.find(record.key)) and latest.erased:
+                await self._store.drop(f"events:{record.key}")
+
+    async def find(self, key: str) -> RunRecord | None:
+        return (await self.status(key))[0]
+
+    async def status(self, key: str) -> tuple[RunRecord | None, bool]:
+        """The run's record, and whether it is still at work."""
+        raw, lease = await self._store.get([f"run:{key}", f"alive:{key}"])
+        return RunRecord(**records.decode(raw)) if raw else None, lease is not None
+
+    async def is_alive(self, key: str) -> bool:
+        return await self._store.get([f"alive:{key}"]) != [None]
+
+    async def ask_to_stop(self, key: str) -> None:
+        await self._store.write({f"stop:{key}": _STOP})
+
+    async def erase(self, scope: Scope, *, since: int, also: Collection[str] = ()) -> None:
+        """Stop a thread's later runs and delete their events. Their ids stay taken."""
+        async for members in records.scan(self._store, _index(scope)):
+            for member in members:
+                key = records.key_of(member)
+                if member < records.oldest_first(since, "") and key not in also:
+                    continue
+                if (record := await self.find(key)) and record.thread == scope.thread:
+                    erased = self._entry(replace(record, erased=True))
+                    await self._store.write({f"run:{key}": erased, f"stop:{key}": _STOP})
+                    await self._store.drop(f"events:{key}")
+                await self._store.unindex(_index(scope), [member])
+
+    def _entry(self, record: RunRecord) -> Entry:
+        policy = self._policy
+        return records.encode(asdict(record), max(policy.thread_retention, policy.run_retention, UNFINISHED_SECONDS))
+
+
+def _index(scope: Scope) -> str:
+    return f"runs:{digest(*scope)}"

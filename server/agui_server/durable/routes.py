@@ -1,0 +1,108 @@
+"""Durable mode, as the server uses it."""
+
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from starlette.requests import Request
+from starlette.responses import Response
+
+from agui.durable.inbox import LoadCaller
+from agui.durable.records import DurableError, Policy
+from agui.durable.service import Durable, OnPause
+from agui.runtime.source import Caller, Source
+from agui_server.browsers import is_loopback
+from agui_server.durable.inbox import InboxRoutes
+from agui_server.durable.reading import as_http_error
+from agui_server.durable.streams import Streams
+from agui_server.durable.threads import ThreadRoutes
+from agui_server.errors import HttpError
+from agui_server.runs import Runs
+from agui_server.settings import Settings
+
+AgentHandler = Callable[[Request, Caller, Source], Awaitable[Response]]
+
+_LAST_WRITES_SECONDS = 2.0
+_PROXY_HEADERS = ("forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip", "via")
+
+
+class DurableRoutes:
+    def __init__(
+        self,
+        runs: Runs,
+        settings: Settings,
+        *,
+        authenticated: bool,
+        load_caller: LoadCaller | None,
+        on_pause: OnPause | None,
+    ) -> None:
+        policy = Policy(
+            thread_retention=settings.thread_retention,
+            run_retention=settings.run_retention,
+            detached_timeout=settings.detached_timeout,
+        )
+        self._durable = Durable(runs.runner, policy, snapshots=settings.snapshots, on_pause=on_pause)
+        self._streams = Streams(self._durable, runs, settings)
+        self._threads = ThreadRoutes(self._durable.stored, settings)
+        self._inbox = InboxRoutes(self._durable, runs, settings, load_caller)
+        self._authenticated = authenticated
+
+    async def post(self, request: Request, caller: Caller, source: Source, run_input: dict[str, Any]) -> Response:
+        with _as_http():
+            return await self._streams.post(request, caller, source, run_input)
+
+    async def get(self, request: Request, caller: Caller, source: Source) -> Response:
+        with _as_http():
+            return await self._streams.get(request, caller, source)
+
+    def table(self) -> list[tuple[str, str, AgentHandler]]:
+        """Method, path under the agent's, and handler. A thread id may hold slashes, so the longer paths come first."""
+        threads, inbox, thread = self._threads, self._inbox, "/threads/{threadId:path}"
+        by_id: list[tuple[str, str, AgentHandler]] = [
+            ("POST", "/cancel", self._streams.cancel),
+            ("GET", f"{thread}/checkpoints", threads.list_checkpoints),
+            ("POST", f"{thread}/rollback", threads.roll_back),
+            ("POST", f"{thread}/fork", threads.fork),
+            ("GET", thread, threads.get_thread),
+            ("DELETE", thread, threads.delete_thread),
+        ]
+        revealing: list[tuple[str, str, AgentHandler]] = [
+            ("GET", "/threads", threads.list_threads),
+            ("GET", "/interrupts", inbox.list_interrupts),
+            ("GET", "/interrupts/{interruptId}", inbox.get_interrupt),
+            ("POST", "/interrupts/{interruptId}", inbox.answer_interrupt),
+            ("GET", "/decisions", inbox.list_decisions),
+        ]
+        return [
+            ("GET", "", self.get),
+            *((method, path, self._guarded(handler, local=False)) for method, path, handler in by_id),
+            *((method, path, self._guarded(handler, local=True)) for method, path, handler in revealing),
+        ]
+
+    def _guarded(self, handler: AgentHandler, *, local: bool) -> AgentHandler:
+        async def guarded(request: Request, caller: Caller, source: Source) -> Response:
+            if local and not self._authenticated:
+                _refuse_remote(request)
+            with _as_http():
+                return await handler(request, caller, source)
+
+        guarded.__name__ = handler.__name__
+        return guarded
+
+    async def close(self) -> None:
+        await self._durable.close(_LAST_WRITES_SECONDS)
+
+
+@contextmanager
+def _as_http() -> Iterator[None]:
+    try:
+        yield
+    except DurableError as error:
+        raise as_http_error(error) from None
+
+
+def _refuse_remote(request: Request) -> None:
+    """Without authentication everyone is one caller, and only an id that cannot be guessed keeps a thread private."""
+    if not (request.client and is_loopback(request.client.host)) or any(map(request.headers.get, _PROXY_HEADERS)):
+        message = "With no authentication, the inbox and the list of threads are served on loopback only."
+        raise HttpError(403, "loopback-only", f"{message} Set AGUI_API_KEYS, or pass authenticate to the Server.")

@@ -1,0 +1,92 @@
+"""The routes of stored threads."""
+
+import secrets
+from typing import Any
+
+from starlette.requests import Request
+from starlette.responses import Response
+
+from agui.durable import history
+from agui.durable.records import timestamp
+from agui.durable.stored import Stored
+from agui.durable.thread import Checkpoint, Thread
+from agui.durable.threads import unknown_thread
+from agui.interrupts.seal import Scope
+from agui.runtime.source import Caller, Source
+from agui_server.durable import reading
+from agui_server.replies import json_reply
+from agui_server.settings import Settings
+
+
+class ThreadRoutes:
+    def __init__(self, stored: Stored, settings: Settings) -> None:
+        self._stored = stored
+        self._settings = settings
+
+    async def list_threads(self, request: Request, caller: Caller, source: Source) -> Response:
+        threads, cursor = await self._stored.threads.page(source.name, caller.id, **reading.paging(request))
+        listed = [_summary(thread) | {"messageCount": thread.current.messages} for thread in threads]
+        return json_reply(reading.page("threads", listed, cursor))
+
+    async def get_thread(self, request: Request, caller: Caller, source: Source) -> Response:
+        return json_reply(await self._restored(_scope(request, caller, source)))
+
+    async def delete_thread(self, request: Request, caller: Caller, source: Source) -> Response:
+        await history.delete(self._stored, _scope(request, caller, source))
+        return Response(status_code=204)
+
+    async def list_checkpoints(self, request: Request, caller: Caller, source: Source) -> Response:
+        thread = (await self._stored.threads.existing(_scope(request, caller, source))).thread
+        return json_reply({"checkpoints": [_checkpoint(item, thread) for item in thread.checkpoints]})
+
+    async def roll_back(self, request: Request, caller: Caller, source: Source) -> Response:
+        scope, body = _scope(request, caller, source), await reading.read_object(request, self._settings)
+        await history.roll_back(self._stored, scope, reading.required_id(body, "checkpointId"))
+        return json_reply(await self._restored(scope))
+
+    async def fork(self, request: Request, caller: Caller, source: Source) -> Response:
+        scope, body = _scope(request, caller, source), await reading.read_object(request, self._settings)
+        new_thread = reading.optional_id(body, "threadId") or f"thread_{secrets.token_hex(12)}"
+        await history.fork(self._stored, scope, new_thread, reading.optional_id(body, "checkpointId"))
+        return json_reply(await self._restored(scope._replace(thread=new_thread)), 201)
+
+    async def _restored(self, scope: Scope) -> dict[str, Any]:
+        restored = await history.restore(self._stored, scope)
+        if restored.thread is None:
+            raise unknown_thread()
+        optional = {
+            "state": restored.state,
+            "checkpointId": restored.thread.checkpoint,
+            "activeRun": restored.active_run and {"runId": restored.active_run},
+            "interruptedRunId": restored.pause and restored.pause.run,
+        }
+        return {
+            **_summary(restored.thread),
+            "messages": restored.messages,
+            "interrupts": restored.pause.interrupts if restored.pause else [],
+            **{name: value for name, value in optional.items() if value is not None},
+        }
+
+
+def _scope(request: Request, caller: Caller, source: Source) -> Scope:
+    return Scope(source.name, caller.id, request.path_params["threadId"])
+
+
+def _summary(thread: Thread) -> dict[str, Any]:
+    return {
+        "threadId": thread.id,
+        "title": thread.current.title,
+        "createdAt": timestamp(thread.created),
+        "updatedAt": timestamp(thread.updated),
+    }
+
+
+def _checkpoint(checkpoint: Checkpoint, thread: Thread) -> dict[str, Any]:
+    return {
+        "id": checkpoint.id,
+        "runId": checkpoint.run,
+        "createdAt": timestamp(checkpoint.at),
+        "outcome": checkpoint.outcome,
+        "messageCount": checkpoint.snapshot.messages,
+        "current": checkpoint.id == thread.checkpoint,
+    }
