@@ -38,7 +38,7 @@ class StandardPresenter(Presenter):
     def adapt(self, events: list[Event]) -> list[Event]:
         for event in events:
             if event["type"] in _GROUPING:
-                return [shown for event in events for shown in (*self._lead_in(event), event)]
+                return [shown for event in events for shown in self._present(event)]
         return events
 
     def before_pause(self, snapshot: Callable[[], list[Event]], *, in_subagent: bool) -> list[Event]:
@@ -52,7 +52,7 @@ class StandardPresenter(Presenter):
         last = next((item["id"] for item in reversed(events[0]["messages"]) if item["role"] == "assistant"), None)
         return events if last == self._filling else []
 
-    def _lead_in(self, event: Event) -> list[Event]:
+    def _present(self, event: Event) -> list[Event]:
         kind = event["type"]
         if kind == "SUBAGENT_STARTED":
             self._delegated = True
@@ -60,27 +60,29 @@ class StandardPresenter(Presenter):
             if self._filling is None and "parentToolCallId" in event:
                 holder = _holder()
                 self._filling = holder[0]["messageId"]
-                return holder
+                return [*holder, event]
         elif kind == "TOOL_CALL_RESULT":
             self._open_calls.discard(event["toolCallId"])
         elif "subagentRunId" not in event:
             if kind == "TEXT_MESSAGE_START":
                 self._fill(event["messageId"])
             elif kind == "TOOL_CALL_START":
-                return self._lead_in_call(event)
-        return []
+                return self._present_call(event)
+        return [event]
 
-    def _lead_in_call(self, event: Event) -> list[Event]:
+    def _present_call(self, event: Event) -> list[Event]:
         parent = event.get("parentMessageId")
         # Calls that may pause together stay in one message, or they lose the built-in approval.
         is_next_step = parent not in self._started and not self._open_calls
         self._open_calls.add(event["toolCallId"])
         if self._filling is None:
+            # Other clients name a call's own message after the call; assistant-ui has to be told.
             self._fill(parent or event["toolCallId"])
-        elif parent is not None and is_next_step:
+            return [{**event, "parentMessageId": self._filling}]
+        if parent is not None and is_next_step:
             self._fill(parent)
-            return _empty_message(parent)
-        return []
+            return [*_empty_message(parent), event]
+        return [event]
 
     def _fill(self, message_id: str) -> None:
         self._filling = message_id
