@@ -170,6 +170,10 @@ class Chat:
         """TanStack's `retryInterrupts`."""
         return self._step("retry")
 
+    def cancel_all(self):
+        """TanStack's `cancelInterrupts`, which also reaches the pauses that it hides."""
+        return self._step("cancelAll")
+
     def stop(self):
         """Press the stop button."""
         return self._step("stop")

@@ -80,7 +80,10 @@ export async function connect(session) {
 
   return {
     send: (text) => runtime.thread.append(text),
-    sendAnyway: (text) => hooks.steerAway(text),
+    sendAnyway(text) {
+      if (!hooks.interrupts.length) agent.pendingInterrupts = [];
+      return hooks.steerAway(text);
+    },
     async answer(answers) {
       const entries = resumeEntries(hooks.interrupts, answers);
       if (!entries.every((entry) => isYesOrNo(entry) && approvalPart(entry.interruptId))) return hooks.submit(entries);
