@@ -16,6 +16,7 @@ dumps_plain = orjson.dumps
 
 _DIGITS_ONLY = bytes(0x30 if 0x30 <= byte <= 0x39 else 0x20 for byte in range(256))
 _LONG_NUMBER = b"0" * 19  # orjson reads an integer beyond 64 bits as a float.
+_SCAN_BYTES = 256 * 1024
 
 
 class JsonError(ValueError):
@@ -48,6 +49,21 @@ def loads_fast(data: bytes | str) -> Any:
         return orjson.loads(data)
     except orjson.JSONDecodeError:
         return _load_carefully(data)
+
+
+def has_more_values(data: bytes, limit: int) -> bool:
+    """Whether JSON text holds more than `limit` fields and array items, told without the memory to parse it."""
+    if len(data) <= 2 * limit or sum(map(data.count, b",[{")) <= limit:
+        return False
+    data = data.replace(b"\\\\", b"").replace(b'\\"', b"").translate(None, b" \t\r\n")
+    count, in_string, last = 0, 0, b""
+    for start in range(0, len(data), _SCAN_BYTES):
+        pieces = data[start : start + _SCAN_BYTES].split(b'"')
+        # A quote stands for each string. The last byte of the slice before may be half of an empty array or object.
+        bare = b'"' * in_string + b'"'.join(pieces[in_string::2])
+        count += sum(map(bare.count, b",[{")) - sum(map((last + bare).count, (b"[]", b"{}")))
+        in_string, last = (in_string + len(pieces) - 1) % 2, bare[-1:]
+    return count > limit
 
 
 def is_too_deep(value: Any, limit: int = MAX_DEPTH) -> bool:

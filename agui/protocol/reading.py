@@ -20,6 +20,7 @@ MAX_VALUES = 2_000_000
 
 _LISTS = ("messages", "tools", "context", "resume")
 _PLAIN_ROLES = ("user", "assistant", "system", "developer", "reasoning")
+_VALUES_PER_PLAIN_MESSAGE = 4
 _DELTA_IDS = {
     "TEXT_MESSAGE_CONTENT": "messageId",
     "REASONING_MESSAGE_CONTENT": "messageId",
@@ -49,6 +50,8 @@ def read_input(body: bytes | Mapping[str, Any]) -> dict[str, Any]:
 
     `messages`, `tools`, `context` and `resume` are always lists.
     """
+    if isinstance(body, bytes):
+        check_before_parsing(body)
     document = _parse(body, codec.loads_fast)
     if len(_list_in(document, "messages")) > MAX_MESSAGES:
         raise InputError("messages", f"has more than the limit of {MAX_MESSAGES:,} messages")
@@ -64,6 +67,12 @@ def read_input(body: bytes | Mapping[str, Any]) -> dict[str, Any]:
     for name in ("context", "resume"):
         request[name] = _read_items(name, dict(enumerate(_list_in(document, name))))
     return request
+
+
+def check_before_parsing(body: bytes) -> None:
+    """Raise `InputError` for a body that cannot be within the limits. Parsed, 20 MB of brackets take a gigabyte."""
+    if codec.has_more_values(body, MAX_VALUES + _VALUES_PER_PLAIN_MESSAGE * MAX_MESSAGES):
+        raise _too_many_values()
 
 
 def event_to_wire(event: Any) -> dict[str, Any]:
@@ -121,11 +130,15 @@ def _check_size(document: dict[str, Any]) -> None:
     for depth, level in enumerate(codec.levels(document), 1):
         values += sum(map(len, level))
         if values > MAX_VALUES:
-            raise InputError("", f"has more than the limit of {MAX_VALUES:,} fields and array items")
+            raise _too_many_values()
         if depth > codec.MAX_DEPTH:
             known = [field.alias or name for name, field in RunAgentInput.model_fields.items()]
             path = next((name for name in known if codec.is_too_deep([document.get(name)])), "")
             raise InputError(path, f"is nested more than {codec.MAX_DEPTH} levels deep")
+
+
+def _too_many_values() -> InputError:
+    return InputError("", f"has more than the limit of {MAX_VALUES:,} fields and array items")
 
 
 def _may_be_rounded(document: dict[str, Any]) -> bool:

@@ -88,3 +88,22 @@ def test_depth():
     assert not codec.is_too_deep(nested(codec.MAX_DEPTH))
     assert codec.is_too_deep({"a": nested(codec.MAX_DEPTH)})
     assert codec.loads(codec.dumps(nested(300))) == nested(300)
+
+
+@settings(derandomize=True, deadline=None, database=None)
+@given(
+    st.recursive(
+        st.text('a"\\,[]{} ', max_size=4) | st.integers(0, 9),
+        lambda inner: st.lists(inner, max_size=4) | st.dictionaries(st.text('"\\,[', max_size=2), inner, max_size=4),
+        max_leaves=12,
+    ),
+    st.integers(1, 9),
+    st.sampled_from([None, 1]),
+)
+def test_values_are_counted_in_the_text_as_they_would_be_once_parsed(value, scan_bytes, indent):
+    data = json.dumps(value, indent=indent, separators=(",", ":")).encode()
+    count = sum(len(contents) for level in codec.levels(value) for contents in level)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(codec, "_SCAN_BYTES", scan_bytes)
+        assert not codec.has_more_values(data, count)
+        assert not count or codec.has_more_values(data, count - 1)
