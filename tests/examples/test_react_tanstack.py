@@ -21,7 +21,7 @@ def url(tmp_path_factory):
         subprocess.run(["npm", "ci"], cwd=APP, check=True)
     folder = tmp_path_factory.mktemp("react")
     built, log = folder / "dist", folder / "vite.log"
-    subprocess.run(["npm", "run", "build", "--", "--outDir", built], cwd=APP, check=True)
+    subprocess.run(["npm", "run", "build", "--", "--outDir", built, "--emptyOutDir"], cwd=APP, check=True)
     preview = ["node", "node_modules/vite/bin/vite.js", "preview", "--outDir", built, "--host", "127.0.0.1", "--port=0"]
     with serving() as demo, log.open("w") as output:
         environment = os.environ | {"AGENT_ORIGIN": demo.url, "NO_COLOR": "1"}

@@ -65,6 +65,15 @@ class Screen:
         expect(control).to_have_attribute("aria-invalid", "true")
         return self.page.locator(f"#{control.get_attribute('aria-describedby')}")
 
+    def lose_next_reply(self):
+        """The next run reaches the server and is carried out, but only its first event comes back."""
+
+        def cut(route):
+            first_event = route.fetch().text().partition("\n\n")[0]
+            route.fulfill(body=f"{first_event}\n\n", content_type="text/event-stream")
+
+        self.page.route("**/agents/*", cut, times=1)
+
     def stub_next_run(self, *events, tail=""):
         """Answer the next run from here, with a stream that our own server would never send."""
         body = "".join(f"data: {json.dumps(event)}\n\n" for event in events) + tail

@@ -57,12 +57,8 @@ def test_a_cut_off_stream_keeps_what_came_until_it_is_retried(tools):
 
 
 def test_retrying_a_resume_whose_reply_was_lost_does_not_run_the_tool_again(tools):
-    def lose_the_reply(route):
-        first_event = route.fetch().text().partition("\n\n")[0]
-        route.fulfill(body=f"{first_event}\n\n", content_type="text/event-stream")
-
     tools.say('store {"text": "once"}')
-    tools.page.route("**/agents/tools", lose_the_reply, times=1)
+    tools.lose_next_reply()
     tools.press("Approve")
     tools.press("Retry")
     expect(tools.reply).to_contain_text('"executions":1')
@@ -144,3 +140,15 @@ def test_a_server_set_to_the_tanstack_dialect_with_no_snapshots(visit):
         screen.press("Approve")
         expect(screen.reply).to_contain_text("I refunded $3")
         expect(screen.calls.locator(".row").first).to_contain_text("amount3")
+
+
+def test_a_message_entered_before_the_agents_are_known_is_sent_once_they_are(visit, playground_server):
+    screen = visit("about:blank")
+    held = []
+    screen.page.route("**/agents", lambda route: held.append(route))
+    with screen.page.expect_request("**/agents"):
+        screen.page.goto(playground_server.url)
+    screen.box.fill("Where is order A1?")
+    screen.box.press("Enter")
+    held[0].continue_()
+    expect(screen.reply).to_contain_text("is delivered")

@@ -62,7 +62,8 @@ def test_a_batch_is_answered_in_the_inbox_and_the_chat_follows(log_in):
     first = screen.cards.first
     screen.field("Amount", first).fill("0")
     screen.button("Approve all", inbox).click()
-    expect(first.get_by_role("alert")).to_contain_text("greater than 0")
+    expect(screen.fault_beside("Amount", first)).to_contain_text("greater than 0")
+    expect(screen.cards.last).to_contain_text("Approved")
 
     screen.field("Amount", first).fill("9")
     screen.button("Refresh").click()
@@ -100,6 +101,16 @@ def test_a_manager_approves_what_the_requester_cannot(log_in):
     manager.button("Approve").click()
     expect(cy.reply).to_have_text("Wired 900")
     expect(cy.cards).to_have_count(0)
+
+
+def test_retry_replays_a_run_whose_stream_was_cut_off(log_in):
+    screen = log_in("di", "demo")
+    screen.lose_next_reply()
+    screen.say("Where is order B2?")
+    screen.press("Retry")
+    expect(screen.reply).to_contain_text("is delayed")
+    first, second = screen.bodies()
+    assert second == first
 
 
 def test_stop_cancels_a_run_that_would_outlive_its_connection(log_in):

@@ -173,3 +173,10 @@ def test_an_unbound_interrupt_is_not_taken_for_an_approval(tools, binding):
     tools.field("Answer").fill('{"ok": 1}')
     tools.press("Submit")
     assert tools.bodies()[-1]["resume"] == [{"interruptId": "i", "status": "resolved", "payload": {"ok": 1}}]
+
+
+def test_the_second_half_of_a_double_click_approves_nothing(tools):
+    tools.say('store {"text": "not yet read"}')
+    tools.button("Approve").dispatch_event("click", {"detail": 2})
+    tools.press("Deny")
+    assert len(tools.bodies()) == 2

@@ -16,7 +16,11 @@ export function h(tag, attributes = {}, ...children) {
 
 export const byId = (id) => document.getElementById(id);
 
-export const button = (classes, label, onclick) => h(`button.${classes}`, { type: "button", onclick }, label);
+/** The second half of a double click is ignored: by then another pause's "Approve" may be under the pointer. */
+export const button = (classes, label, act) =>
+  h(`button.${classes}`, { type: "button", onclick: (event) => event.detail > 1 || act() }, label);
+
+export const empty = (text) => h("p.empty", {}, text);
 
 /** A small coloured label. The tones are good, bad, wait, busy and plain. */
 export const badge = (text, tone = "plain") => h("span.badge", { "data-tone": tone }, text);

@@ -1,8 +1,7 @@
 // A durable server's open interrupts, from every thread that the caller may answer.
 
 import { agentPath } from "./api.js";
-import { badge, button, byId, h, setChildren } from "./dom.js";
-import { empty } from "./inspector/panels.js";
+import { badge, button, byId, empty, h, setChildren } from "./dom.js";
 import { Batch } from "./pauses/batch.js";
 
 export class Inbox {

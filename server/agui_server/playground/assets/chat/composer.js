@@ -10,6 +10,7 @@ export function focusComposer() {
 export class Composer {
   #box = byId("message");
   #thread = null;
+  #sendOnAttach = false;
 
   constructor() {
     byId("composer").addEventListener("submit", (event) => {
@@ -24,10 +25,10 @@ export class Composer {
     this.#box.addEventListener("input", () => this.#fit());
   }
 
-  /** `thread` is null until there is an agent to talk to. */
   attach(thread) {
     this.#thread = thread;
     this.update();
+    if (this.#sendOnAttach) this.#send();
   }
 
   update() {
@@ -57,6 +58,7 @@ export class Composer {
 
   #send() {
     const text = this.#box.value.trim();
+    this.#sendOnAttach = Boolean(text) && !this.#thread; // Enter came before the list of agents
     if (!text || !this.#thread || this.#thread.running) return;
     this.#box.value = "";
     this.#fit();

@@ -4,7 +4,15 @@ import { badge, button, h, icon, setChildren, slot } from "../dom.js";
 import { Markdown } from "../markdown/view.js";
 import { textOf, textOrJsonView, valueView } from "../values.js";
 
-const TONES = { running: "busy", waiting: "wait", paused: "wait", done: "good", error: "bad", failed: "bad", denied: "bad" };
+const TONES = {
+  running: "busy",
+  waiting: "wait",
+  paused: "wait",
+  done: "good",
+  error: "bad",
+  failed: "bad",
+  denied: "bad",
+};
 
 const statusBadge = (status) => badge(status.replace("-", " "), TONES[status]);
 

@@ -1,6 +1,14 @@
 // Arranges a thread's flat history as a tree: results and progress inside their call, subagents inside theirs.
 
-import { activityEntry, asideEntry, assistantEntry, callEntry, noticeEntry, subagentEntry, userEntry } from "./entries.js";
+import {
+  activityEntry,
+  asideEntry,
+  assistantEntry,
+  callEntry,
+  noticeEntry,
+  subagentEntry,
+  userEntry,
+} from "./entries.js";
 
 const ASIDE_TITLES = { reasoning: "Reasoning", system: "System", developer: "Developer" };
 
@@ -12,7 +20,7 @@ export class Layout {
   #results = new Map();
   #progress = new Map();
   #calls = new Set();
-  /** Calls that the run in progress may still answer. */
+  /** Calls since the last user message, which may still get their result. */
   #live = new Set();
   #messagesByOwner = new Map();
   #subagentsByCall = new Map();
@@ -28,7 +36,7 @@ export class Layout {
       if (message.activityType === "progress") this.#progress.set(message.content.toolCallId, message.content);
       for (const { id } of message.toolCalls ?? []) {
         this.#calls.add(id);
-        if (thread.running) this.#live.add(id);
+        this.#live.add(id);
       }
       append(this.#messagesByOwner, undefined, message);
       if (message.subagentRunId) append(this.#messagesByOwner, message.subagentRunId, message);
@@ -85,16 +93,16 @@ export class Layout {
 
   #statusOf(id, result) {
     if (result) return String(result.metadata?.["agui:status"] ?? (result.error ? "error" : "done"));
-    if (this.#thread.interrupts.length) return "waiting";
-    return this.#live.has(id) ? "running" : "no-result";
+    const { running, interrupts } = this.#thread;
+    if (interrupts.some(({ toolCallId }) => toolCallId === id || this.#live.has(id))) return "waiting";
+    return running && this.#live.has(id) ? "running" : "no-result";
   }
 
   #subagent(id) {
     if (this.#placed.has(id)) return [];
     this.#placed.add(id);
     const subagent = this.#thread.transcript.subagents.get(id) ?? { status: "done" };
-    const status = subagent.status === "running" && !this.#thread.running ? "stopped" : subagent.status;
-    return this.#show(`subagent ${id}`, subagentEntry, { ...subagent, status }, this.elements(id));
+    return this.#show(`subagent ${id}`, subagentEntry, subagent, this.elements(id));
   }
 
   #show(key, create, ...inputs) {

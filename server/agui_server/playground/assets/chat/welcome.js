@@ -6,7 +6,7 @@ import { focusComposer } from "./composer.js";
 const hero = (symbol, title, ...rest) => [h("div.mark", {}, icon(symbol)), h("h2", {}, title), ...rest];
 
 function tryExample(thread, text) {
-  if (!thread.running) thread.send(text);
+  thread.send(text);
   focusComposer();
 }
 
@@ -32,5 +32,10 @@ export function unavailable(error, retry) {
   if (error.status === 401) {
     return hero("key", "A key, please", h("p", { role: "alert" }, error.message), h("p", {}, "Enter it at the top."));
   }
-  return hero("logo", "No agents to show", h("p", { role: "alert" }, error.message), button("secondary", "Retry", retry));
+  return hero(
+    "logo",
+    "No agents to show",
+    h("p", { role: "alert" }, error.message),
+    button("secondary", "Retry", retry),
+  );
 }

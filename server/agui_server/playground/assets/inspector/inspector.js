@@ -1,8 +1,8 @@
 // The thread's runs, and all that was sent and received in the chosen one.
 
-import { badge, byId, h, setChildren, slot } from "../dom.js";
+import { badge, byId, empty, h, setChildren, slot } from "../dom.js";
 import { asCurl } from "./curl.js";
-import { bindingsPanel, empty, requestPanel, statePanel, usagePanel } from "./panels.js";
+import { bindingsPanel, requestPanel, statePanel, usagePanel } from "./panels.js";
 import { counted, duration, Timeline } from "./timeline.js";
 
 const TONES = { running: "busy", success: "good", interrupt: "wait", cancelled: "plain", stopped: "plain" };
@@ -32,7 +32,10 @@ export class Inspector {
     const isNew = latest !== this.#latest;
     if (isNew) this.#run = this.#latest = latest;
     const run = this.#run;
-    setChildren(byId("runs"), thread.runs.map((each) => this.#row(each)));
+    setChildren(
+      byId("runs"),
+      thread.runs.map((each) => this.#row(each)),
+    );
     if (isNew) byId("runs").scrollTop = byId("runs").scrollHeight;
     byId("copy-curl").disabled = !run;
 
@@ -54,7 +57,10 @@ export class Inspector {
     if (this.#tab === "usage") return usagePanel(run, this.#thread.runs);
     if (this.#tab === "request") return requestPanel(run, this.#curl());
     if (!this.#timelines.has(run)) this.#timelines.set(run, new Timeline(run));
-    return [this.#timelines.get(run).element, run.status === "refused" && empty(`No stream began. ${run.error.message}`)];
+    return [
+      this.#timelines.get(run).element,
+      run.status === "refused" && empty(`No stream began. ${run.error.message}`),
+    ];
   }
 
   #row(run) {
@@ -63,7 +69,12 @@ export class Inspector {
         this.#run = run;
         this.show(this.#thread);
       };
-      const element = h("button.run", { type: "button", title: run.title, "aria-label": `Run ${run.number}`, onclick: choose });
+      const element = h("button.run", {
+        type: "button",
+        title: run.title,
+        "aria-label": `Run ${run.number}`,
+        onclick: choose,
+      });
       this.#rows.set(run, { element, fill: slot(element, () => this.#summary(run)) });
     }
     const { element, fill } = this.#rows.get(run);

@@ -1,6 +1,6 @@
 // The inspector's panels, other than the timeline.
 
-import { badge, h } from "../dom.js";
+import { badge, empty, h } from "../dom.js";
 import { parse } from "../json.js";
 import { readBinding } from "../pauses/binding.js";
 import { jsonBlock } from "../values.js";
@@ -14,13 +14,14 @@ const TOKEN_COUNTS = {
   cacheWriteInputTokens: "Cache write",
 };
 
-export const empty = (text) => h("p.empty", {}, text);
-
 const section = (title, ...children) => h("section.detail", {}, h("h3", {}, title), ...children);
 
 function facts(pairs) {
   const known = Object.entries(pairs).filter(([, value]) => value !== undefined);
-  const fact = ([name, value]) => [h("dt", {}, name), h("dd", {}, typeof value === "string" ? value : JSON.stringify(value))];
+  const fact = ([name, value]) => [
+    h("dt", {}, name),
+    h("dd", {}, typeof value === "string" ? value : JSON.stringify(value)),
+  ];
   return h("dl.facts", {}, known.flatMap(fact));
 }
 
@@ -36,20 +37,26 @@ export function bindingsPanel(interrupts) {
 }
 
 export function statePanel(state) {
-  return JSON.stringify(state) === "{}" ? empty("The thread has no shared state.") : section("The thread's state", jsonBlock(state));
+  return JSON.stringify(state) === "{}"
+    ? empty("The thread has no shared state.")
+    : section("The thread's state", jsonBlock(state));
 }
 
 function usageTable(entries) {
   const fields = Object.keys(TOKEN_COUNTS).filter((field) => entries.some((entry) => field in entry));
   const sum = (field) => entries.reduce((total, entry) => total + (entry[field] ?? 0), 0);
-  return facts(Object.fromEntries(fields.map((field) => [`${TOKEN_COUNTS[field]} tokens`, sum(field).toLocaleString("en")])));
+  return facts(
+    Object.fromEntries(fields.map((field) => [`${TOKEN_COUNTS[field]} tokens`, sum(field).toLocaleString("en")])),
+  );
 }
 
 export function usagePanel(run, runs) {
   const all = runs.flatMap(({ usage }) => usage);
   const name = ({ provider, model }) => [provider, model].filter(Boolean).join(" · ") || "This run";
   return [
-    ...(run.usage.length ? run.usage.map((entry) => section(name(entry), usageTable([entry]))) : [empty("This run reported no usage.")]),
+    ...(run.usage.length
+      ? run.usage.map((entry) => section(name(entry), usageTable([entry])))
+      : [empty("This run reported no usage.")]),
     all.length > run.usage.length && section("The whole thread", usageTable(all)),
   ];
 }

@@ -34,13 +34,21 @@ class Row {
 
   constructor({ event, at }) {
     const family = event.type === "RUN_ERROR" ? "error" : event.type.split("_")[0].toLowerCase();
-    const summary = h("summary", {}, h("span.at", {}, duration(at)), h("span.type", {}, event.type), this.#count, this.#preview);
+    const summary = h(
+      "summary",
+      {},
+      h("span.at", {}, duration(at)),
+      h("span.type", {}, event.type),
+      this.#count,
+      this.#preview,
+    );
     this.element = h("details.event", { "data-family": family, ontoggle: () => this.#expand() }, summary, this.#body);
   }
 
   add(event) {
     this.events.push(event);
-    if (this.#text.length < MAX_PREVIEW) this.#text += (isDelta(event) ? event.delta : preview(event)).slice(0, MAX_PREVIEW);
+    if (this.#text.length < MAX_PREVIEW)
+      this.#text += (isDelta(event) ? event.delta : preview(event)).slice(0, MAX_PREVIEW);
   }
 
   draw() {

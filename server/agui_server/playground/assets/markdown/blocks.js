@@ -16,7 +16,7 @@ const indentOf = (line) => line.length - line.trimStart().length;
 /** The blocks in `lines`, each as `{node, line}` with the number of its first line. */
 export function parseBlocks(lines, depth = 0) {
   const blocks = [];
-  for (let line = 0; line < lines.length; ) {
+  for (let line = 0; line < lines.length;) {
     if (isBlank(lines[line])) {
       line++;
       continue;
@@ -74,7 +74,7 @@ function quote(lines, at, depth) {
 function list(lines, at, depth) {
   const first = ITEM.exec(lines[at])[2];
   const items = [];
-  for (let item; (item = ITEM.exec(lines[at] ?? "")) && item[2].at(-1) === first.at(-1) && !RULE.test(lines[at]); ) {
+  for (let item; (item = ITEM.exec(lines[at] ?? "")) && item[2].at(-1) === first.at(-1) && !RULE.test(lines[at]);) {
     const [{ length: width }, { length: indent }] = item;
     // Models indent by two under "1." as often as by three.
     const end = skipWhile(lines, at + 1, (line) => isBlank(line) || indentOf(line) >= indent + 2);

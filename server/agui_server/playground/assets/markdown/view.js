@@ -36,7 +36,8 @@ const asSpaces = (tabs) => "    ".repeat(tabs.length);
 const draw = (node) =>
   typeof node === "string" ? document.createTextNode(node) : h(node.tag, node.attributes, node.children.map(draw));
 
-const alike = (a, b) => a.tag === b.tag && Object.keys(b.attributes).every((key) => a.attributes[key] === b.attributes[key]);
+const alike = (a, b) =>
+  a.tag === b.tag && Object.keys(b.attributes).every((key) => a.attributes[key] === b.attributes[key]);
 
 /** Turns the last children of `parent`, drawn from `before`, into `after`. */
 function redraw(parent, before, after) {

@@ -18,7 +18,12 @@ export class Batch {
       return before && identityOf(before) === identityOf(interrupt) ? earlier.#cards[at] : new Card(interrupt);
     });
     for (const card of this.#cards) card.onAnswer = () => this.#answered();
-    this.element = h("div.batch", {}, this.#cards.map((card) => card.element), interrupts.length > 1 && this.#bar());
+    this.element = h(
+      "div.batch",
+      {},
+      this.#cards.map((card) => card.element),
+      interrupts.length > 1 && this.#bar(),
+    );
     this.element.addEventListener("click", () => this.#recount());
     this.refuse(interrupts.map((interrupt) => interrupt.metadata?.["agui:error"]));
   }
@@ -43,7 +48,9 @@ export class Batch {
       button(style, `${label} all`, () => {
         for (const card of this.#cards) card.chooseIfOpen(label);
       });
-    const bulk = this.#cards.every((card) => card.isApproval) ? [all("secondary", "Approve"), all("secondary", "Deny")] : [];
+    const bulk = this.#cards.every((card) => card.isApproval)
+      ? [all("secondary", "Approve"), all("secondary", "Deny")]
+      : [];
     return h("div.batch-bar", {}, this.#count, bulk, all("quiet", "Cancel"));
   }
 

@@ -30,10 +30,14 @@ export class Card {
     this.isApproval = binding?.kind === "tool-approval";
     this.#fields = h("fieldset", {}, kind.body);
     this.#actions = [
-      ...kind.choices.map((choice, at) => button(at ? "secondary" : "primary", choice.label, () => this.#choose(choice))),
+      ...kind.choices.map((choice, at) =>
+        button(at ? "secondary" : "primary", choice.label, () => this.#choose(choice)),
+      ),
       kind.beside,
       button("quiet", CANCEL.label, () => this.#choose(CANCEL)),
     ].filter(Boolean);
+    // The server puts a fault in front of the message, for clients that show nothing else.
+    const prompt = interrupt.message?.replace(interrupt.metadata?.["agui:error"]?.message ?? "", "").trim();
     const header = h(
       "header",
       {},
@@ -46,7 +50,7 @@ export class Card {
       "section.card",
       { "aria-label": kind.title, onkeydown: (event) => this.#onKey(event) },
       header,
-      interrupt.message && h("p.prompt", {}, interrupt.message),
+      prompt && h("p.prompt", {}, prompt),
       this.#fields,
       this.#fault,
       this.#footer,

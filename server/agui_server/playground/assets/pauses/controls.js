@@ -28,11 +28,16 @@ function number({ schema, value }) {
   // Not type=number, which rounds long integers and changes its value under the scroll wheel.
   const inputmode = schema.type === "integer" ? "numeric" : "decimal";
   const signed = !((schema.minimum ?? schema.exclusiveMinimum) >= 0); // a phone's number pad has no minus
-  const element = h("input", { value: value == null ? "" : pretty(value), inputmode: !signed && inputmode, autocomplete: "off" });
+  const element = h("input", {
+    value: value == null ? "" : pretty(value),
+    inputmode: !signed && inputmode,
+    autocomplete: "off",
+  });
   const read = () => {
     const typed = element.value.trim();
     if (!typed) return undefined;
-    if (!/^-?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i.test(typed) || !Number.isFinite(Number(typed))) throw new Invalid("Enter a number.");
+    if (!/^-?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i.test(typed) || !Number.isFinite(Number(typed)))
+      throw new Invalid("Enter a number.");
     return /^-?[1-9]\d*$/.test(typed) ? parse(typed) : Number(typed);
   };
   return { element, read };
@@ -54,7 +59,11 @@ function choice({ schema, value, required }, listed = optionsOf(schema)) {
   const options = clearable ? [{ value: undefined, label: many ? "" : "None" }, ...listed] : listed;
   const first = indexOfOption(options, value ?? undefined);
   if (many) {
-    const element = h("select", {}, options.map(({ label }, at) => h("option", { selected: at === first }, label)));
+    const element = h(
+      "select",
+      {},
+      options.map(({ label }, at) => h("option", { selected: at === first }, label)),
+    );
     return { element, read: () => options[element.selectedIndex].value };
   }
   const { element, chosen } = pills("radio", options, (at) => at === first);

@@ -20,7 +20,11 @@ setInterval(() => document.querySelectorAll("time.countdown").forEach(tick), 500
 /** An element that counts down to an ISO 8601 time, or null if there is none. */
 export function countdown(deadline) {
   if (Number.isNaN(Date.parse(deadline))) return null;
-  const element = h("time.badge.countdown", { datetime: deadline, role: "timer", title: new Date(deadline).toLocaleString() });
+  const element = h("time.badge.countdown", {
+    datetime: deadline,
+    role: "timer",
+    title: new Date(deadline).toLocaleString(),
+  });
   tick(element);
   return element;
 }

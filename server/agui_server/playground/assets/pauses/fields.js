@@ -60,10 +60,21 @@ const hint = ({ description }) => typeof description === "string" && h("p.hint",
 function single({ schema, label, required }, control) {
   const [id, labelId] = [uniqueId(), uniqueId()];
   const optional = !required || schema.nullable;
-  const caption = h("div.caption", {}, h("label", { id: labelId, for: id }, label), optional && h("span", {}, "optional"));
+  const caption = h(
+    "div.caption",
+    {},
+    h("label", { id: labelId, for: id }, label),
+    optional && h("span", {}, "optional"),
+  );
   control.element.id = id;
   if (control.element.matches("div")) control.element.setAttribute("aria-labelledby", labelId);
-  const element = h(control.element.matches("input, select") ? "div.field" : "div.field.wide", {}, caption, control.element, hint(schema));
+  const element = h(
+    control.element.matches("input, select") ? "div.field" : "div.field.wide",
+    {},
+    caption,
+    control.element,
+    hint(schema),
+  );
   const show = faultLine(element, control.element);
   return { element, read: control.read, blame: (_, message) => show(message) };
 }
@@ -76,9 +87,15 @@ function group({ schema, value, label, required, root, depth, budget }) {
       return [name, field({ ...spec, root, depth: depth + 1, budget })];
     }),
   );
-  const body = h("div.fields", {}, [...fields.values()].map((child) => child.element));
+  const body = h(
+    "div.fields",
+    {},
+    [...fields.values()].map((child) => child.element),
+  );
   const optional = depth > 0 && (!required || schema.nullable);
-  const included = optional && h("input", { type: "checkbox", checked: value != null, onchange: () => (body.hidden = !included.checked) });
+  const included =
+    optional &&
+    h("input", { type: "checkbox", checked: value != null, onchange: () => (body.hidden = !included.checked) });
   body.hidden = optional && !included.checked;
   const legend = h("legend", {}, optional ? h("label", {}, included, label) : label);
   const element = depth ? h("fieldset.field.wide", {}, legend, hint(schema), body) : h("div", {}, body);
@@ -86,7 +103,8 @@ function group({ schema, value, label, required, root, depth, budget }) {
   return {
     element,
     read: () => (body.hidden ? undefined : readAll(fields)),
-    blame: ([name, ...deeper], message) => (fields.has(name) && !body.hidden ? fields.get(name).blame(deeper, message) : show(message)),
+    blame: ([name, ...deeper], message) =>
+      fields.has(name) && !body.hidden ? fields.get(name).blame(deeper, message) : show(message),
   };
 }
 
@@ -107,7 +125,8 @@ function readAll(fields) {
 
 /** A field for a whole value, with a switch between its form and raw JSON. `root` holds what `$ref` points to. */
 export function schemaForm({ schema, root = schema, value, label, title, required = true }) {
-  const build = (start, raw) => field({ schema, value: start, label, required, root, depth: 0, budget: { left: MAX_FIELDS }, raw });
+  const build = (start, raw) =>
+    field({ schema, value: start, label, required, root, depth: 0, budget: { left: MAX_FIELDS }, raw });
   const hasForm = controlFor(simplify(schema, root), value, root) !== "json";
   let raw = false;
   let current = build(value, raw);

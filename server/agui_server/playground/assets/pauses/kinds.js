@@ -17,7 +17,8 @@ function payloadSchemas(schema) {
   return { approve, deny: approve ? schema.else?.properties?.payload : schema.properties?.payload };
 }
 
-function approval({ responseSchema: root = {}, metadata: { input = {} } }) {
+function approval({ responseSchema: root = {}, metadata }) {
+  const input = metadata.input ?? {};
   const form = (schema, options) => schema && schemaForm({ schema, root, ...options });
   const schemas = payloadSchemas(root);
   const edit = form(root.properties?.editedArgs, { value: input, label: "Arguments", title: "Arguments" });
@@ -81,7 +82,9 @@ function withAnswer(title, schema, ...before) {
 
 function question({ responseSchema, metadata, message }) {
   const request = metadata["agui:request"] ?? metadata.langgraph?.raw ?? metadata.input;
-  const details = Object.entries(typeof request === "object" ? (request ?? {}) : {}).filter(([, value]) => value !== message);
+  const details = Object.entries(typeof request === "object" ? (request ?? {}) : {}).filter(
+    ([, value]) => value !== message,
+  );
   return withAnswer("Question", responseSchema, details.length > 0 && valueView(Object.fromEntries(details)));
 }
 

@@ -40,7 +40,10 @@ export function optionsOf(schema) {
   }
   const constants = schema.branches ?? [schema];
   if (!constants.every((branch) => isObject(branch) && "const" in branch)) return null;
-  return constants.map((branch) => ({ value: branch.const, label: (schema.branches && branch.title) || labelOf(branch.const) }));
+  return constants.map((branch) => ({
+    value: branch.const,
+    label: (schema.branches && branch.title) || labelOf(branch.const),
+  }));
 }
 
 export const indexOfOption = (options, value) => options.findIndex((option) => same(option.value, value));
@@ -65,7 +68,10 @@ export function controlFor(schema, value, root) {
     }
     case "object": {
       if (!isObject(schema.properties)) return "json";
-      return unless(isObject(value) && Object.keys(value).every((key) => Object.hasOwn(schema.properties, key)), "object");
+      return unless(
+        isObject(value) && Object.keys(value).every((key) => Object.hasOwn(schema.properties, key)),
+        "object",
+      );
     }
     default:
       return "json";

@@ -47,6 +47,7 @@ export class Thread {
 
   /** A message cancels what is open. The server never takes back a call that ran: it sends the recorded result. */
   send(text) {
+    if (this.running) return;
     this.transcript.add({ id: newId("msg"), role: "user", content: text });
     const abandoned = [...this.interrupts, ...this.#unconfirmed];
     return this.#run(text, abandoned, abandoned.map(cancelEntry));
@@ -54,6 +55,7 @@ export class Thread {
 
   /** One entry for each open interrupt, in their order. */
   resume(entries) {
+    if (this.running) return;
     const paused = this.runs.findLast((run) => run.interrupts.length);
     for (const [at, { toolCallId }] of this.interrupts.entries()) this.answers.set(toolCallId, entries[at].payload);
     return this.#run(`Resume of run ${paused.number}`, this.interrupts, entries);
@@ -78,7 +80,10 @@ export class Thread {
   async follow(id) {
     if (this.running || this.runs.some((run) => run.id === id)) return;
     const path = `${this.#path}?${new URLSearchParams({ runId: id, offset: -1 })}`;
-    await this.#play(new Run({ id, number: this.runs.length + 1, title: "Resume from the inbox", path }), this.interrupts);
+    await this.#play(
+      new Run({ id, number: this.runs.length + 1, title: "Resume from the inbox", path }),
+      this.interrupts,
+    );
     this.#changed();
   }
 
@@ -89,9 +94,8 @@ export class Thread {
     for (const { runId } of checkpoints) await this.follow(runId);
   }
 
-  async #run(title, answered, resume) {
+  async #run(title, answered, resume, id = newId("run")) {
     const { transcript } = this;
-    const id = newId("run");
     const body = JSON.stringify({
       threadId: this.id,
       runId: id,
@@ -106,8 +110,10 @@ export class Thread {
     // A repeated resume is safe: the server answers it from its record. After a closing error its pauses are spent.
     if (["refused", "cut-off"].includes(run.status) || (run.status === "error" && !resume.length)) {
       this.retry = () => {
+        if (this.running) return;
         undo();
-        return this.#run(title, answered, resume);
+        // A durable run has gone on without us, and its id gets its replay.
+        this.#run(title, answered, resume, this.durable && run.status !== "error" ? id : undefined);
       };
     }
     this.#changed();
@@ -122,6 +128,7 @@ export class Thread {
     this.#changed();
     run.end(await this.#read(run, this.#abort.signal));
     this.#abort = null;
+    this.transcript.endRun();
     this.#settlePauses(run, answered, wasOpen);
     this.#report(run);
   }

@@ -39,6 +39,11 @@ export class Transcript {
     return this.messages.findLast((message) => message.role === "tool" && message.toolCallId === callId);
   }
 
+  /** A stream that breaks off does not finish its subagents. */
+  endRun() {
+    for (const subagent of this.subagents.values()) if (subagent.status === "running") subagent.status = "stopped";
+  }
+
   apply(event) {
     const message = this.#byId.get(event.messageId);
     const call = this.#calls.get(event.toolCallId);
@@ -81,7 +86,8 @@ export class Transcript {
       case "ACTIVITY_SNAPSHOT": {
         const { messageId: id, activityType, content, subagentRunId } = event;
         if (!message) this.add({ id, role: "activity", activityType, content, subagentRunId });
-        else if (message.role === "activity" && event.replace !== false) Object.assign(message, { activityType, content });
+        else if (message.role === "activity" && event.replace !== false)
+          Object.assign(message, { activityType, content });
         return;
       }
       case "ACTIVITY_DELTA":
