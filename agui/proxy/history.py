@@ -17,6 +17,7 @@ UNKNOWN_OUTCOME = "The outcome of this call is unknown. Do not assume that it ra
 _FIELDS = frozenset(
     {"id", "role", "content", "name", "toolCalls", "toolCallId", "error", "encryptedValue", "metadata", "subagentRunId"}
 )
+_RESULT_FIELDS = _FIELDS - {"toolCalls", "subagentRunId"}
 # Microsoft takes a result with the first key for an approval; TanStack runs a call whose result has the second.
 _COMMAND_KEYS = ("accepted", "pendingExecution")
 _QUOTED = "Result: "
@@ -68,7 +69,9 @@ def for_upstream(
                 repairs["unanswered-call"] += 1
                 result = {"id": f"closed-{call['id']}", "role": "tool", "content": UNKNOWN_OUTCOME}
             calls.append({**call, "id": sent_id})
-            answer = {key: value for key, value in result.items() if key in _FIELDS and key != "toolCalls"}
+            answer = {key: value for key, value in result.items() if key in _RESULT_FIELDS}
+            if "subagentRunId" in message:  # LangGraph sets a subagent's messages aside, so the two must agree.
+                answer["subagentRunId"] = message["subagentRunId"]
             answers.append(answer | {"toolCallId": sent_id, "content": _inert(answer.get("content", ""))})
         forwarded.append({**message, "toolCalls": calls})
         forwarded += answers

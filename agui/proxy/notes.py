@@ -5,7 +5,7 @@ A resume needs none of it. It tells a repeated interrupt from a new one, and wit
 
 import hashlib
 import logging
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
 from agui.interrupts.pause import MAX_LIFETIME, now_micros
@@ -54,8 +54,7 @@ class Notes:
         """Say how far an answer has come, unless a later pause has taken the note."""
         note = await self.pause(identity) or PauseNote()
         if note.generation <= generation:
-            marked = PauseNote(generation=generation, state=state, since=now_micros(), occasion=note.occasion)
-            await self.keep_pause(identity, marked)
+            await self.keep_pause(identity, replace(note, generation=generation, state=state, since=now_micros()))
 
     async def moves(self, thread: str) -> int:
         """How often the conversation has had to leave an upstream thread that was stuck."""

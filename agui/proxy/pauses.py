@@ -23,8 +23,6 @@ class Stuck(Exception):
 @dataclass(slots=True)
 class Raised:
     pauses: list[Pause]
-    events: list[Event]
-    """Calls that the client must be shown first."""
     identity: str
     generation: int
 
@@ -37,7 +35,8 @@ class PauseMaker:
         self._tracker = tracker
         self._notes = notes
         self._lifetime = lifetime
-        self._events: list[Event] = []
+        self.events: list[Event] = []
+        """What the client must be shown, whether or not pauses come of it."""
         self._identity = digest(thread, sorted(digest(*_identity_of(ask)) for ask in asks))
 
     async def make(self, *, asked_at: int) -> Raised:
@@ -52,6 +51,7 @@ class PauseMaker:
                 for held in note.held:
                     self._recall(held)
         else:
+            self._refuse_echoes([tracked for tracked in made if tracked in calls], note)
             calls = [
                 call or self._unstreamed(at, ask) for at, (ask, call) in enumerate(zip(self._asks, calls, strict=True))
             ]
@@ -71,7 +71,7 @@ class PauseMaker:
             call = tracked.call if tracked and tracked.id not in anchored else None
             anchored.add(call and call.id)
             pauses.append(self._pause(ask, call, batch, issued))
-        return Raised(pauses, self._events, self._identity, note.generation)
+        return Raised(pauses, self._identity, note.generation)
 
     def _repeats(self, note: PauseNote, calls: list[Tracked | None], made: list[Tracked], asked_at: int) -> bool:
         """Whether this is the noted pause again, and not a new one under the same ids."""
@@ -97,21 +97,34 @@ class PauseMaker:
             if ask.call_id:
                 tracked = self._tracker.latest.get(upstream_id(ask.call_id))
             else:
-                tracked = next((one for one in free if ask.action and _action_of(one.again or one) == ask.action), None)
+                tracked = next(
+                    (one for one in free if ask.action and _action_of((one.again or one).call) == ask.action), None
+                )
             if tracked in free:
                 free.remove(tracked)
             found.append(tracked and self._as_it_will_run(tracked, ask))
         return found
 
-    def _as_it_will_run(self, tracked: Tracked, ask: Ask) -> Tracked:
-        """A call that is settled, or that the upstream has since changed, is shown again as a call of its own."""
-        action = ask.action or _action_of(tracked.again or tracked)
-        edit = tracked.answer.payload.get("editedArgs") if _was_approved(tracked) and tracked.answer else None
-        if not tracked.answered and not tracked.declined and action in (_action_of(tracked), (tracked.name, edit)):
-            return tracked
+    def _as_it_will_run(self, tracked: Tracked, ask: Ask) -> Tracked | None:
+        """A call that is settled, or that would run with other arguments than it shows, is shown again as a new one."""
+        if ask.kind != "approval" and tracked.answered:
+            ask.call_id = None
+            return None
+        # An upstream that asks for the same approval again has not taken the edit.
+        unedited = tracked.sealed if ask.kind == "approval" else None
+        action = ask.action or _action_of(tracked.again.call if tracked.again else unedited or tracked.call)
         if not tracked.answered:
-            self._events.append(self._tracker.settle(tracked, tracked.declined or REPLACED))
+            if not tracked.declined and (ask.kind != "approval" or action == _action_of(tracked.call)):
+                return tracked
+            self.events.append(self._tracker.settle(tracked, tracked.declined or REPLACED))
         return self._announce(Call(tracked.id, action[0], codec.dumps_text(action[1])), ask)
+
+    def _refuse_echoes(self, made: list[Tracked], note: PauseNote | None) -> None:
+        """An upstream may stream a call that it found in the client's history as if the model had just made it."""
+        vouched = {_likeness(Call(*call)) for call in (*note.calls, *note.held) if call} if note else set()
+        unvouched = set(map(_likeness, self._tracker.latest_of_client)) - vouched
+        if any(_likeness(tracked.call) in unvouched for tracked in made):
+            raise Stuck
 
     def _unstreamed(self, at: int, ask: Ask) -> Tracked | None:
         """An upstream may have found such a call in the client's history, and then nothing vouches for it."""
@@ -120,23 +133,21 @@ class PauseMaker:
             raise Stuck
         if ask.action is None:
             return None
-        results = self._tracker.history.results
-        suspects = [call for call in theirs if call.id not in results]
-        if any((call.name, arguments_of(call)) == ask.action for call in suspects):
+        if any(_action_of(call) == ask.action for call in self._tracker.latest_of_client):
             raise Stuck
         call_id = ask.call_id or f"call_{self._identity[:16]}_{at}"
         return self._announce(Call(call_id, ask.action[0], codec.dumps_text(ask.action[1])), ask)
 
     def _announce(self, call: Call, ask: Ask) -> Tracked:
         tracked, events = self._tracker.announce(call, owner=ask.subagent_run_id)
-        self._events += events
+        self.events += events
         return tracked
 
     def _recall(self, call: list[str] | None) -> Tracked | None:
         if call is None:
             return None
         tracked, events = self._tracker.recall(Call(*call))
-        self._events += events
+        self.events += events
         return tracked
 
     def _pause(self, ask: Ask, call: Call | None, batch: str, issued: int) -> Pause:
@@ -172,9 +183,9 @@ def _identity_of(ask: Ask) -> tuple[object, ...]:
     return ask.private["id"], ask.action, ask.prompt.message, None if ask.private["id"] else ask.prompt.metadata
 
 
-def _action_of(tracked: Tracked) -> tuple[str, object]:
-    return tracked.name, arguments_of(tracked.call)
+def _action_of(call: Call) -> tuple[str, object]:
+    return call.name, arguments_of(call)
 
 
-def _was_approved(tracked: Tracked) -> bool:
-    return tracked.answer is not None and tracked.answer.pause.kind == "approval" and not tracked.declined
+def _likeness(call: Call) -> tuple[str, str, str]:
+    return upstream_id(call.id), call.name, digest(arguments_of(call))

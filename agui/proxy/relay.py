@@ -23,7 +23,7 @@ from agui.proxy.pauses import PauseMaker, Stuck
 from agui.proxy.repair import Repair
 from agui.proxy.requests import Requests, refuse_unsealed_answers
 from agui.proxy.snapshots import Reconciled
-from agui.proxy.tracking import Tracker, declined
+from agui.proxy.tracking import Tracker, declined, edit_in
 from agui.runtime import outcomes
 from agui.runtime.guard import result_event
 from agui.runtime.recorded import Emit, run_once
@@ -57,7 +57,7 @@ class Relay:
         self._tracker = Tracker(run, self._repairs)
         self._notes = Notes(run.store)
         self._emit: Emit = run.emit
-        self._edits = {answer.key: edit for answer in run.answers if (edit := _edit_in(answer)) is not None}
+        self._edits = {answer.key: edit for answer in run.answers if (edit := edit_in(answer)) is not None}
         self._unheard = False
 
     async def serve(self) -> Ending:
@@ -150,9 +150,12 @@ class Relay:
         moves = await self._notes.moves(home) if run.answers or len(run.messages) > 1 else 0
         if moves:
             await self._notes.keep_moves(home, moves)  # So that it is not forgotten while the thread is in use.
+        shown = len(self._tracker.calls)
         try:
             return await self._send(home, moves)
         except Stuck:
+            if len(self._tracker.calls) > shown:  # It is too late to start again unnoticed.
+                raise _unvouched() from None
             moves = await self._notes.moves(home) + 1
         self._repairs["stuck-thread"] += 1
         try:
@@ -238,8 +241,10 @@ class Relay:
                 cancelled=outcome.get("type") == "cancelled",
             )
         maker = PauseMaker(asks, tracker, self._notes, request["threadId"], self._settings.expires_in)
-        raised = await maker.make(asked_at=asked_at)
-        await self._emit(raised.events)
+        try:
+            raised = await maker.make(asked_at=asked_at)
+        finally:
+            await self._emit(maker.events)
         asked = {pause.call.id for pause in raised.pauses if pause.call}
         others = [tracked for tracked in tracker.unanswered() if tracked.id not in asked]
         client_tools = {tool["name"] for tool in self._requests.tools}
@@ -306,12 +311,6 @@ def _may_go_on(finished: Event) -> bool:
         case {"metadata": {"tanstack": {"finishReason": "tool_calls"}}}:
             return "interrupts" not in finished.get("outcome", {})
     return False
-
-
-def _edit_in(answer: Answer) -> str | None:
-    if answer.cancelled or answer.pause.kind != "approval" or "editedArgs" not in answer.payload:
-        return None
-    return codec.dumps_text(answer.payload["editedArgs"])
 
 
 def _output_of(answer: Answer) -> Settled:

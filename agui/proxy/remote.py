@@ -7,6 +7,8 @@ from collections.abc import AsyncGenerator, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
+from agui._http import watch_for_silence
+from agui._per_loop import PerLoop
 from agui.protocol import codec
 from agui.protocol.sse import Frame, FrameTooLarge, SSEDecoder
 from agui.proxy import failures
@@ -37,6 +39,7 @@ _RESERVED_HEADERS = frozenset(
 )
 # Below the five seconds after which uvicorn and Node drop an idle connection, since a POST is never sent twice.
 _KEEP_ALIVE = 4
+_NOT_JSON = object()
 
 
 class Remote(Upstream):
@@ -75,17 +78,18 @@ class Remote(Upstream):
         self._forwarded = [_check_header(key) for key in as_names(forward_headers)]
         self._connect_timeout = check_seconds("connect_timeout", connect_timeout)
         self._idle_timeout = check_seconds("idle_timeout", idle_timeout)
-        self._pool: tuple[asyncio.AbstractEventLoop, aiohttp.ClientSession] | None = None
+        if urlsplit(url).username and "authorization" in (*self._headers, *self._forwarded):
+            raise ValueError("give the upstream's credentials in the URL or in an Authorization header, not both")
+        self._sessions = PerLoop(lambda: _session(connect_timeout, idle_timeout), lambda session: session.close())
 
     async def exchange(self, request: dict[str, Any], run: "Run") -> AsyncGenerator[list[Any], None]:
         import aiohttp
 
         headers = {key: run.headers[key] for key in self._forwarded if key in run.headers} | self._headers
         try:
-            # A redirect would take the request, and its headers, to a URL that nobody configured.
-            post = self._session().post(self.url, data=codec.dumps(request), headers=headers, allow_redirects=False)
-            async with post as response:
+            async with await self._post(codec.dumps(request), headers) as response:
                 await self._check_response(response)
+                watch_for_silence(response)
                 decoder = SSEDecoder()
                 while chunk := await response.content.readany():
                     if frames := decoder.feed(chunk):
@@ -97,7 +101,7 @@ class Remote(Upstream):
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
             logger.warning("%s: cannot reach the upstream: %s", self.name, error)
             raise NotDelivered("The upstream cannot be reached.", code=failures.UNAVAILABLE) from None
-        except aiohttp.ServerTimeoutError:
+        except TimeoutError:
             message = f"The upstream was silent for {self._idle_timeout:g} seconds."
             raise UpstreamFailure(message, code=failures.TIMEOUT) from None
         except aiohttp.ClientError as error:
@@ -107,22 +111,14 @@ class Remote(Upstream):
             raise UpstreamFailure(f"In the upstream's stream, {error}.", code=failures.INVALID_STREAM) from None
 
     async def close(self) -> None:
-        pool, self._pool = self._pool, None
-        if pool and pool[0] is asyncio.get_running_loop():
-            await pool[1].close()
+        await self._sessions.close()
 
-    def _session(self) -> "aiohttp.ClientSession":
-        loop = asyncio.get_running_loop()
-        if self._pool is None or self._pool[0] is not loop:
-            import aiohttp
-
-            session = aiohttp.ClientSession(
-                connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_ALIVE),
-                cookie_jar=aiohttp.DummyCookieJar(),  # Callers share the pool, and must not share cookies.
-                timeout=aiohttp.ClientTimeout(connect=self._connect_timeout, sock_read=self._idle_timeout),
-            )
-            self._pool = (loop, session)
-        return self._pool[1]
+    async def _post(self, body: bytes, headers: dict[str, str]) -> "aiohttp.ClientResponse":
+        session = await self._sessions.get()
+        # aiohttp's read timeout starts only once the body is sent.
+        async with asyncio.timeout(self._connect_timeout + self._idle_timeout):
+            # A redirect would take the request, and its headers, to a URL that nobody configured.
+            return await session.post(self.url, data=body, headers=headers, allow_redirects=False)
 
     async def _check_response(self, response: "aiohttp.ClientResponse") -> None:
         status = response.status
@@ -138,7 +134,14 @@ class Remote(Upstream):
             raise UpstreamFailure(message, code=failures.INVALID_STREAM)
 
 
-_NOT_JSON = object()
+def _session(connect_timeout: float, idle_timeout: float) -> "aiohttp.ClientSession":
+    import aiohttp
+
+    return aiohttp.ClientSession(
+        connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_ALIVE),
+        cookie_jar=aiohttp.DummyCookieJar(),  # Callers share the pool, and must not share cookies.
+        timeout=aiohttp.ClientTimeout(connect=connect_timeout, sock_read=idle_timeout),
+    )
 
 
 def _decode(frames: list[Frame]) -> list[Any]:

@@ -5,13 +5,14 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import takewhile
 from typing import Any
 
 from agui.dialects.standard import STATUS_KEY, Event
 from agui.interrupts.calls import HistoryCalls
 from agui.interrupts.pause import Call
 from agui.protocol import codec
-from agui.proxy.history import fresh_id, upstream_id
+from agui.proxy.history import calls_of, fresh_id, upstream_id
 from agui.runtime import outcomes
 from agui.runtime.guard import result_event
 from agui.runtime.run import Run
@@ -32,7 +33,8 @@ class Tracked:
     deltas: list[str] = field(default_factory=list)
     parent: str | None = None
     owner: str | None = None
-    sealed: bool = False
+    sealed: Call | None = None
+    """As the seal has it, before any edit."""
     answer: Answer | None = None
     answered: bool = False
     again: "Tracked | None" = None
@@ -55,6 +57,12 @@ def declined(answer: Answer) -> Settled | None:
         return None
     reason = answer.payload.get("reason")
     return Settled("Not run: the user denied it." + (f" Reason: {reason}" if reason else ""), "denied")
+
+
+def edit_in(answer: Answer) -> str | None:
+    if answer.cancelled or answer.pause.kind != "approval" or "editedArgs" not in answer.payload:
+        return None
+    return codec.dumps_text(answer.payload["editedArgs"])
 
 
 def arguments_of(call: Call) -> Any:
@@ -80,13 +88,20 @@ class Tracker:
         waiting = [(answer.pause.call, answer) for answer in run.answers if answer.pause.call]
         for call, answer in [*waiting, *((call, None) for call in run.held)]:
             owner = self.history.owners.get(call.id)
-            self._add(
-                Tracked(id=call.id, name=call.name, deltas=[call.arguments], owner=owner, sealed=True, answer=answer)
-            )
+            arguments = (answer and edit_in(answer)) or call.arguments
+            self._add(Tracked(id=call.id, name=call.name, deltas=[arguments], owner=owner, sealed=call, answer=answer))
 
     @cached_property
     def history(self) -> HistoryCalls:
         return HistoryCalls(self._run.messages)
+
+    @cached_property
+    def latest_of_client(self) -> list[Call]:
+        """The calls in the client's history that an upstream might take up: the open ones, and those of this turn."""
+        calls = self.history.unanswered()
+        for message in takewhile(lambda message: message["role"] != "user", reversed(self._run.messages)):
+            calls += calls_of(message)
+        return [call for call in calls if call.id not in self.calls or not self.calls[call.id].sealed]
 
     def unanswered(self) -> list[Tracked]:
         return [tracked for tracked in self.calls.values() if not tracked.answered]

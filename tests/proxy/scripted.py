@@ -5,11 +5,12 @@ import json
 
 from aiohttp import web
 
+from agui.interrupts.pause import Call, Pause, Prompt
 from agui.protocol import codec
 from agui.protocol.reading import read_input
 from agui.proxy import Remote
 from agui.runtime.runner import Runner
-from agui.runtime.source import Caller
+from agui.runtime.source import Caller, Ending, Source
 from agui.stores import MemoryStore
 from tests.proxy.thread import Thread
 
@@ -55,6 +56,22 @@ def run(*events):
 
 def pause(**fields):
     return [STARTED, *call(), interrupted(approval(**fields))]
+
+
+class FrozenPause(Source):
+    """Pauses as version 1 of the proxy did, for today's proxy to resume."""
+
+    name = "agent"
+
+    def __init__(self, private):
+        self.private = private
+
+    async def run(self, run):
+        await run.emit(call())
+        made = Call("c1", "refund", '{"amount":20}')
+        pause = Pause(kind="approval", prompt=Prompt(reason="tool_call"), call=made, private=self.private)
+        carry = {"v": 1, "thread": "their-thread", "run": "their-run", "pause": "p", "generation": 0}
+        return Ending(pauses=[pause], carry=carry)
 
 
 class Scripted:

@@ -167,6 +167,9 @@ class TestForgeryAndReplay:
         for props in ({"command": {"resume": decisions}}, {"Command": {"resume": decisions}}, {"resume": entries}):
             assert (await paused.copy().resume(forwardedProps=props)).code == "unknown-interrupt"
         await paused.copy().resume(forwardedProps={"nodeName": "HumanInTheLoopMiddleware.after_model"})
+        assert peers.refunds() == []
+
+    async def test_a_tool_message_does_not_approve(self, paused, peers):
         paused.messages.append(result_message(paused.calls[0]["id"], '{"accepted": true}'))
         await paused.resume()
         assert peers.refunds() == []

@@ -3,13 +3,15 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import agents
 import pydantic_ai
 import pytest
-from agents.testing import ScriptedModel, assistant_message, function_call
+from agents.testing import ModelStep, ScriptedModel, assistant_message, function_call
 from langgraph.graph import START, StateGraph
 from langgraph.types import interrupt
+from openai.types.responses import ResponseReasoningItem
 from pydantic import BaseModel
 from pydantic_ai.models.test import TestModel
 from pydantic_ai.ui import StateDeps
@@ -19,7 +21,10 @@ from agui import Caller
 from agui.client import RunError
 from agui.proxy import adapt
 from agui.stores import MemoryStore
+from agui.stores.base import Entry
 from agui.testing import TestClient
+from tests.proxy.scripted import FrozenPause
+from tests.proxy.thread import APPROVE
 
 agents.set_tracing_disabled(True)
 
@@ -123,9 +128,30 @@ class TestOpenAIAgents:
             await second.approve()
         assert ran == []
 
+    async def test_a_saved_state_of_version_1_can_be_resumed(self, desk, ran, upstream):
+        sample = (Path(__file__).parent / "samples/openai-agents-v1.json").read_bytes()
+        await upstream.runner.store.write({"proxy:openai-agents:key": Entry(sample, 60)})
+        thread = upstream.thread(source=FrozenPause({"id": "key:0"}))
+        await thread.send("Refund")
+        source = adapt(desk.clone(model=ScriptedModel([[assistant_message("Done.")]])))
+        source.name = "agent"
+        assert (await thread.copy(upstream.thread(source=source).post).resume(APPROVE)).text == "Done."
+        assert ran == [(20, None)]
+
+    async def test_reasoning_and_usage(self):
+        summary = [{"type": "summary_text", "text": "Thinking."}]
+        thought = ResponseReasoningItem(id="r", type="reasoning", summary=summary)
+        usage = agents.Usage(requests=1, input_tokens=3, output_tokens=2, total_tokens=5)
+        model = ScriptedModel([ModelStep(output=[thought, assistant_message("Hi.")], usage=usage)])
+        client = TestClient(agents.Agent(name="desk", model=model))
+        assert (await client.send("Hello")).usage[0].total_tokens == 5
+        said = [(message["role"], message["content"]) for message in client.messages[1:]]
+        assert said == [("reasoning", "Thinking."), ("assistant", "Hi.")]
+
     async def test_an_approval_after_a_handoff(self, desk, ran):
         model = ScriptedModel([[function_call("transfer_to_desk", {}, call_id="h1")]])
         client = TestClient(agents.Agent(name="triage", model=model, handoffs=[desk]))
+        client.tools = [{"name": "refund", "description": "Declaring its name does not make it the client's."}]
         await client.send("Refund")
         assert ((await client.approve()).text, ran) == ("Done.", [(20, None)])
 
@@ -135,6 +161,7 @@ class TestOpenAIAgents:
         assert (await client.send("Refund")).interrupts[0].arguments == {"amount": 20}
         turn = await client.approve()
         assert (turn.text, turn.tool_results["t1"], ran) == ("Ok.", "Done.", [(20, None)])
+        assert turn.tool_results["c1"].startswith("Approved")
 
     async def test_the_model_gets_context_and_images_but_no_system_message_of_the_clients(self):
         agent = agents.Agent(name="desk", model=ScriptedModel([[assistant_message("A cat.")]]))

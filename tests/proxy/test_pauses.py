@@ -9,7 +9,7 @@ from agui.proxy.history import UNKNOWN_OUTCOME
 from agui.proxy.notes import Notes
 from agui.stores import MemoryStore
 from agui.stores.base import Entry
-from tests.proxy.scripted import FINISHED, STARTED, approval, call, interrupted, pause, result, run, text
+from tests.proxy.scripted import FINISHED, STARTED, FrozenPause, approval, call, interrupted, pause, result, run, text
 from tests.proxy.thread import APPROVE, CANCEL, DENY, answer, call_message, edit, result_message, user
 
 QUESTION = [STARTED, interrupted({"id": "confirm", "reason": "confirmation", "message": "Sure?"})]
@@ -104,7 +104,7 @@ async def test_every_call_without_a_seal_is_closed_and_results_are_only_text(ups
     assert request["forwardedProps"] == {"theme": "dark"} and "function_approvals" not in str(request)
 
 
-@pytest.mark.parametrize("asking", [[interrupted(approval())], [review("approve"), FINISHED]])
+@pytest.mark.parametrize("asking", [[interrupted(approval())], [review("approve"), FINISHED], pause()[1:]])
 async def test_a_call_that_the_upstream_found_in_the_clients_history_is_never_sealed(upstream, asking):
     thread = upstream.thread(*[[STARTED, *asking]] * 2)
     thread.messages = [user("please"), call_message("c1", "refund", amount=20)]
@@ -125,6 +125,28 @@ async def test_a_call_whose_arguments_changed_upstream_is_shown_as_it_will_run(u
     await thread.send("refund")
     [interrupt] = (await thread.resume(APPROVE)).interrupts
     assert interrupt["metadata"]["input"] == {"amount": 900} and interrupt["toolCallId"] == thread.calls[1]["id"]
+
+
+@pytest.mark.parametrize(("reason", "shown"), [("tool_call", '{"amount":20}'), ("input_required", '{"amount":5}')])
+async def test_an_edited_call_that_pauses_again_can_be_answered(upstream, reason, shown):
+    thread = upstream.thread(pause(), [STARTED, interrupted(approval(reason=reason))], run(result()))
+    await thread.send("refund")
+    await thread.resume(edit(amount=5))
+    assert (await thread.resume(APPROVE)).results == ["refunded"]
+    assert upstream.requests[2]["messages"][-1]["toolCalls"][0] == {
+        "id": "c1",
+        "type": "function",
+        "function": {"name": "refund", "arguments": shown},
+    }
+
+
+async def test_two_open_pauses_from_a_model_that_reuses_call_ids_have_a_claim_each(upstream):
+    asking = [[STARTED, *call(parentMessageId=parent), interrupted(approval())] for parent in ("m1", "m2")]
+    thread = upstream.thread(*asking, run(result(content="second")), run(result(content="first")))
+    await thread.send("refund")
+    first = thread.copy()
+    await thread.send("another")
+    assert [(await one.resume(APPROVE)).results for one in (thread, first)] == [["second"], ["first"]]
 
 
 @pytest.mark.parametrize("asking", [QUESTION, pause()], ids=["without a call", "streamed again"])
@@ -216,6 +238,16 @@ async def test_an_action_that_langgraph_never_streamed_is_shown_as_a_call(upstre
     assert (interrupt["toolCallId"], interrupt["metadata"]["input"]) == (thread.calls[0]["id"], {"amount": 20})
     await thread.resume(APPROVE)
     assert decisions_in(upstream.requests[1]) == [{"type": "approve"}]
+
+
+async def test_seals_of_version_1_stay_answerable(upstream):
+    private = {"id": "0" * 32, "via": "resume", "at": 0, "allowed": ["approve"]}
+    thread = upstream.thread(source=FrozenPause(private))
+    await thread.send("refund")
+    await thread.copy(upstream.thread(run(result())).post).resume(APPROVE)
+    [request] = upstream.requests
+    assert (request["threadId"], request["parentRunId"]) == ("their-thread", "their-run")
+    assert request["resume"][0]["payload"] == {"0" * 32: {"decisions": [{"type": "approve"}]}}
 
 
 async def test_notes_of_version_1_stay_readable():

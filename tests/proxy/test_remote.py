@@ -8,8 +8,10 @@ from aiohttp import web
 from agui.protocol.reading import read_input
 from agui.proxy import Remote, relay
 from agui.runtime.source import ANONYMOUS
+from agui.testing import TestClient
 from tests.proxy.scripted import STARTED, begin_stream, pause, result, run, text
 from tests.proxy.thread import APPROVE
+from tests.support.serving import serving
 
 
 def answering(status, **response):
@@ -149,6 +151,7 @@ async def test_an_answer_that_may_have_been_delivered_is_never_sent_again(upstre
         ({"headers": {"X-Key": "a\r\nb"}}, "one line"),
         ({"forward_headers": ["x y"]}, "header name"),
         ({"forward_headers": "Content-Length"}, "set by the proxy"),
+        ({"url": "http://a:b@127.0.0.1:9/", "forward_headers": ["Authorization"]}, "not both"),
         ({"idle_timeout": 0}, "idle_timeout"),
         ({"expires_in": 1e9}, "expires_in"),
     ],
@@ -156,3 +159,14 @@ async def test_an_answer_that_may_have_been_delivered_is_never_sent_again(upstre
 def test_bad_settings_are_named(options, words):
     with pytest.raises(ValueError, match=words):
         Remote(**{"url": "http://127.0.0.1:9/"} | options)
+
+
+async def test_our_own_server_can_be_the_upstream():
+    with serving() as served:
+        remote = Remote(served.agent_url("demo"))
+        client = TestClient(remote)
+        [asked] = (await client.send("Refund order A1")).interrupts
+        assert asked.metadata["agui:upstream"]["agui:binding"]["interruptId"] != asked.id
+        turn = await client.edit(asked.arguments | {"amount": 5})
+        await remote.close()
+    assert turn.outcome == "success" and "5" in turn.tool_results[asked.tool_call_id]

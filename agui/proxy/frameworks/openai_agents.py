@@ -9,16 +9,18 @@ from typing import TYPE_CHECKING, Any
 from agents import Agent, FunctionTool, RunConfig, RunContextWrapper, Runner, RunResultStreaming, RunState
 from agents.items import ToolApprovalItem
 from agents.run import CallModelData, ModelInputData
+from agents.tool import ToolOriginType
 from agents.tool_context import ToolContext
 
 from agui.interrupts.pause import DEFAULT_LIFETIME
 from agui.protocol import codec
+from agui.proxy.failures import NotDelivered
 from agui.proxy.frameworks.adapter_events import AGENT_FAILED
-from agui.proxy.frameworks.openai_agents_wire import StreamTranslator, input_content, input_items
+from agui.proxy.frameworks.openai_agents_wire import StreamTranslator, input_content, input_items, result_of
 from agui.proxy.history import UNKNOWN_OUTCOME
 from agui.proxy.upstream import Upstream
 from agui.runtime.source import RunFailure
-from agui.stores.base import Entry
+from agui.stores.base import Entry, StoreError
 
 if TYPE_CHECKING:
     from agui.runtime.run import Run
@@ -28,6 +30,7 @@ logger = logging.getLogger("agui.proxy")
 VERSION = 1
 _KEY = "proxy:openai-agents:"
 _LIFETIME = 2 * DEFAULT_LIFETIME  # A cancel is still accepted after the deadline.
+_RAN_INSIDE = "Approved. The result went to the agent that made the call."
 _STATE_LOST = {"type": "RUN_ERROR", "code": "stale", "message": "The store does not hold the paused run's state."}
 
 
@@ -41,9 +44,12 @@ class OpenAIAgentsSource(Upstream):
         }
 
     async def exchange(self, request: dict[str, Any], run: "Run") -> AsyncGenerator[list[Any], None]:
-        saved: dict[str, Any] = {"tools": request["tools"], "edits": {}}
+        saved: dict[str, Any] = {"tools": request["tools"], "edits": {}, "inner": []}
         if "resume" in request:
-            [stored] = await run.store.get([_KEY + request["resume"][0]["interruptId"].partition(":")[0]])
+            try:
+                [stored] = await run.store.get([_KEY + request["resume"][0]["interruptId"].partition(":")[0]])
+            except StoreError as error:
+                raise NotDelivered("The store is unavailable.", code="store-unavailable") from error
             if stored is None or (saved := codec.loads(stored))["v"] != VERSION:
                 yield [{"type": "RUN_STARTED"}, dict(_STATE_LOST)]
                 return
@@ -66,11 +72,17 @@ class OpenAIAgentsSource(Upstream):
                 result.cancel()
         finished = {"type": "RUN_FINISHED", **_usage(result.context_wrapper.usage, spent)}
         client_tools = {tool["name"] for tool in saved["tools"]}
-        asked = [(at, item) for at, item in enumerate(result.interruptions) if item.name not in client_tools]
+        waiting = result.interruptions
+        asked = [(at, item) for at, item in enumerate(waiting) if not _is_clients(item, agent, client_tools)]
+        still_asked = {item.call_id for item in waiting}
+        yield [result_of(call_id, _RAN_INSIDE) for call_id in saved["inner"] if call_id not in still_asked]
         if asked:
-            key = await _save(result, saved, run)
+            saved["inner"] = []
             for _, item in asked:
-                yield stream.announce(item.call_id or "", item.name or "", item.arguments or "{}")
+                if events := stream.announce(item.call_id or "", item.name or "", item.arguments or "{}"):
+                    saved["inner"].append(item.call_id)
+                    yield events
+            key = await _save(result, saved | {"asked": [at for at, _ in asked]}, run)
             interrupts = [self._interrupt(f"{key}:{at}", item, agent) for at, item in asked]
             finished["outcome"] = {"type": "interrupt", "interrupts": interrupts}
         yield [finished]
@@ -102,14 +114,14 @@ async def _start(agent: Agent[Any], saved: dict[str, Any], request: dict[str, An
         return Runner.run_streamed(agent, input_items(request["messages"], request["context"]), context=deps)
     state = await RunState.from_json(agent, saved["state"], context_override=RunContextWrapper(deps))
     entries = {int(entry["interruptId"].partition(":")[2]): entry for entry in request["resume"]}
-    client_tools = {tool["name"] for tool in saved["tools"]}
     for at, item in enumerate(state.get_interruptions()):
         decision = entries.get(at, {}).get("payload", {})
-        if decision.get("approved") or (at not in entries and item.name in client_tools):
+        if decision.get("approved") or at not in saved["asked"]:
             state.approve(item)
             if "editedArgs" in decision:
                 saved["edits"][item.call_id] = [item.arguments, codec.dumps_text(decision["editedArgs"])]
         else:
+            saved["inner"] = [call_id for call_id in saved["inner"] if call_id != item.call_id]
             reason = f" Reason: {decision['reason']}" if decision.get("reason") else ""
             verb = "denied" if decision else "cancelled"
             state.reject(item, rejection_message=f"The user {verb} this call, so it was not run.{reason}")
@@ -117,6 +129,12 @@ async def _start(agent: Agent[Any], saved: dict[str, Any], request: dict[str, An
         state.add_input(input_items(said))
     config = RunConfig(call_model_input_filter=lambda call: _with_edits(call, saved["edits"]))
     return Runner.run_streamed(agent, state, run_config=config)
+
+
+def _is_clients(item: ToolApprovalItem, agent: Agent[Any], client_tools: set[str]) -> bool:
+    """The name is not enough: a client may declare that of an MCP tool, or of another agent's."""
+    is_function = item.tool_origin is not None and item.tool_origin.type is ToolOriginType.FUNCTION
+    return is_function and item.agent is agent and not item.tool_namespace and item.name in client_tools
 
 
 def _said_since(messages: list[dict[str, Any]]) -> list[dict[str, Any]]:
@@ -130,8 +148,11 @@ async def _save(result: RunResultStreaming, saved: dict[str, Any], run: "Run") -
     state["context"]["context"] = {}  # A caller's deps are never stored, and the SDK would copy a mapping.
     key = secrets.token_hex(16)
     value = codec.dumps(saved | {"v": VERSION, "state": state})
-    if not await run.store.write({_KEY + key: Entry(value, _LIFETIME)}):
-        raise RunFailure("The paused run's state could not be stored.")
+    try:
+        await run.store.write({_KEY + key: Entry(value, _LIFETIME)})
+    except StoreError as error:
+        logger.error("%s: could not store a paused run: %s", run.agent, error)
+        raise RunFailure("The store is unavailable, so the run cannot pause.", code="store-unavailable") from error
     return key
 
 

@@ -62,8 +62,7 @@ class StreamTranslator:
         if event.type == "run_item_stream_event" and event.name in ("tool_output", "handoff_occured"):
             item = event.item.to_input_item()
             if item.get("type") == "function_call_output":
-                result = {"type": "TOOL_CALL_RESULT", "messageId": str(uuid.uuid4()), "toolCallId": item["call_id"]}
-                return [result | {"content": _result_text(item["output"])}]
+                return [result_of(item["call_id"], _result_text(item["output"]))]
         return []
 
     def announce(self, call_id: str, name: str, arguments: str) -> list[Event]:
@@ -121,6 +120,10 @@ class StreamTranslator:
             yield {"type": "REASONING_MESSAGE_END", "messageId": self._reasoning_id}
             yield {"type": "REASONING_END", "messageId": self._reasoning_id}
             self._reasoning_id = None
+
+
+def result_of(call_id: str, content: str) -> Event:
+    return {"type": "TOOL_CALL_RESULT", "messageId": str(uuid.uuid4()), "toolCallId": call_id, "content": content}
 
 
 def _arguments(call_id: str, delta: str) -> Event:
