@@ -64,8 +64,7 @@ class ReplyWriter:
             try:
                 async with aclosing(model.stream(request)) as batches:
                     async for deltas in batches:
-                        if events := self.feed(deltas):
-                            await emit(events)
+                        await emit(self.feed(deltas))  # Even no events: the guard lets other tasks have a turn.
             except RunFailure:
                 raise
             except ModelError as error:
