@@ -18,6 +18,7 @@ from agui.durable.service import Durable, call_back
 from agui.durable.threads import consistently
 from agui.interrupts.refusal import INCOMPLETE
 from agui.runtime.guard import Sink
+from agui.runtime.observer import Report
 from agui.runtime.source import Caller, Source
 from agui.runtime.task import RunTask
 
@@ -67,7 +68,7 @@ class Inbox:
             found = await pauses.load_pauses(store, [records.key_of(member) for member in members])
             for member, record in zip(members, found, strict=True):
                 visible = await self._visible(record) if record and wanted.passes(record) else []
-                if record and visible and await pauses.is_unanswered(store, record.scope, record):
+                if record and visible and await self._needs_answer(record):
                     if items and len(items) + len(visible) > limit:
                         return items, after
                     items += visible
@@ -80,7 +81,7 @@ class Inbox:
         record, item, batch = await self._find(interrupt_id)
         if record.deadline < time.time():
             raise DurableError("expired", "The time to answer this interrupt has passed.")
-        if not await pauses.is_unanswered(self._stored.store, record.scope, record):
+        if not await self._needs_answer(record):
             raise DurableError("conflict", ALREADY_ANSWERED)
         return {**item, "batch": batch}
 
@@ -107,8 +108,15 @@ class Inbox:
         run, _ = await self._stored.runs.register(record.scope, request)
         report = await asyncio.shield(self._durable.start(run, self._source, partial(launch, resume), None).admitted)
         if report is not None:
-            raise DurableError(report.code or "cancelled", report.message or "The run was cancelled.")
+            raise _refusal(report, {seal: name for name, seal in seals.items()})
         return {"threadId": run.thread, "runId": run.run}
+
+    async def _needs_answer(self, record: PauseRecord) -> bool:
+        standing = await pauses.standing_of(self._stored.store, record.scope, record)
+        if standing.claim and standing.closed:
+            # The store or the server failed between the claim and the decision's record, so nothing has run.
+            return not await self._stored.decisions.concerns(record.key, record.caller)
+        return not standing.claim and not standing.closed
 
     async def _request(self, record: PauseRecord) -> dict[str, Any]:
         threads, scope = self._stored.threads, record.scope
@@ -150,3 +158,11 @@ class Inbox:
                 raise TypeError("load_caller must return a Caller with the id that it was given, or None")
             self._requesters[record.caller] = found
         return self._requesters[record.caller]
+
+
+def _refusal(report: Report, inbox_ids: Mapping[str, str]) -> DurableError:
+    error = DurableError(report.code or "cancelled", report.message or "The run was cancelled.")
+    if report.refusals:
+        first = report.refusals[0]
+        error.field, error.interrupt_id = ".".join(map(str, first.path)), inbox_ids.get(first.interrupt_id or "")
+    return error

@@ -70,8 +70,9 @@ class Recorder:
             self._epoch, paused = thread.epoch, thread.paused_on(self._batch)
             self._existed = draft.exists
             if run.request["resume"] and not fresh:
-                self.repeats = not (paused and paused.waiting) or await self._is_in_hand(paused.waiting)
-                if self.repeats and (self._from_inbox or paused is None):
+                waiting = paused.waiting if paused else None
+                self.repeats = waiting is None or await self._is_in_hand(waiting)
+                if waiting is None or (self.repeats and self._from_inbox and waiting.taker):
                     return
                 if self.repeats:
                     await asyncio.sleep(next(delays))
@@ -135,7 +136,7 @@ class Recorder:
             thread=run.thread_id,
             run=run.run_id,
             batch=plan.opened[0].seal.batch,
-            keys=plan.keys(),
+            keys=list(plan.keys()),
             issued=min(pause.issued for pause in opened),
             deadline=min(pause.deadline for pause in opened),
             interrupts=interrupts,

@@ -39,6 +39,8 @@ class DurableError(Exception):
     def __init__(self, code: str, message: str) -> None:
         super().__init__(message)
         self.code = code
+        self.field = ""
+        self.interrupt_id: str | None = None
 
 
 def encode(fields: dict[str, Any], ttl: float) -> Entry:

@@ -17,10 +17,12 @@ class HttpError(Exception):
         message: str,
         *,
         field: str = "",
+        interrupt_id: str | None = None,
         headers: Mapping[str, str] | None = None,
     ) -> None:
         super().__init__(message)
         self.status = status
         self.code = code
         self.field = field
+        self.interrupt_id = interrupt_id
         self.headers = headers

@@ -89,5 +89,5 @@ def _schemas() -> dict[str, Any]:
         **shared["$defs"],
         "AgentList": object_of(agents=array(agent), durable={"type": "boolean"}),
         "Health": object_of(status={"const": "ok"}),
-        "Error": object_of(error=object_of({"field": TEXT}, code=TEXT, message=TEXT)),
+        "Error": object_of(error=object_of({"field": TEXT, "interruptId": TEXT}, code=TEXT, message=TEXT)),
     }

@@ -33,6 +33,8 @@ def error_reply(cause: Exception) -> Response:
     body: dict[str, Any] = {"code": error.code, "message": str(error)}
     if error.field:
         body["field"] = error.field
+    if error.interrupt_id:
+        body["interruptId"] = error.interrupt_id
     return json_reply({"error": body}, error.status, error.headers)
 
 

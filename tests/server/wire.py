@@ -53,7 +53,7 @@ def refusal(response):
     """The status and code of an error, whose shape is checked."""
     assert response.headers["content-type"] == "application/json"
     (error,) = response.json().values()
-    assert {"code", "message"} <= set(error) <= {"code", "message", "field"}
+    assert {"code", "message"} <= set(error) <= {"code", "message", "field", "interruptId"}
     return response.status_code, response.json()["error"]["code"]
 
 

@@ -31,7 +31,10 @@ _STATUSES = {
 
 def as_http_error(error: DurableError) -> HttpError:
     status = next((status for status, codes in _STATUSES.items() if error.code in codes), 422)
-    return HttpError(status, error.code, str(error), headers=RETRY_SOON if status in (429, 503) else None)
+    headers = RETRY_SOON if status in (429, 503) else None
+    return HttpError(
+        status, error.code, str(error), field=error.field, interrupt_id=error.interrupt_id, headers=headers
+    )
 
 
 def invalid(field: str, problem: str) -> HttpError:
