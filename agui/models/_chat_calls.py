@@ -59,6 +59,7 @@ class CallAssembler:
             call.id = call.id or call_id
 
         signature = ((fragment.get("extra_content") or {}).get("google") or {}).get("thought_signature")
+        signature = signature if isinstance(signature, str) else None
         if text:
             call.arguments.append(text)
         if call.started:

@@ -182,10 +182,14 @@ def _usage(usage: Json) -> Usage:
     if read is not None and written is not None and total is not None:
         written = max(written, total - read)  # Gemini and xAI count reasoning only in the total.
     cached = _count(usage, "prompt_tokens_details", "cached_tokens")
+    cached = _count(usage, "prompt_cache_hit_tokens") if cached is None else cached
+    stored = _count(usage, "prompt_tokens_details", "cache_write_tokens")
+    reasoning = _count(usage, "completion_tokens_details", "reasoning_tokens")
+    # In AG-UI a count includes its parts, whatever the provider meant.
     return Usage(
-        input_tokens=read,
-        output_tokens=written,
-        reasoning_tokens=_count(usage, "completion_tokens_details", "reasoning_tokens"),
-        cached_input_tokens=_count(usage, "prompt_cache_hit_tokens") if cached is None else cached,
-        cache_write_input_tokens=_count(usage, "prompt_tokens_details", "cache_write_tokens"),
+        input_tokens=None if read is None else max(read, (cached or 0) + (stored or 0)),
+        output_tokens=None if written is None else max(written, reasoning or 0),
+        reasoning_tokens=reasoning,
+        cached_input_tokens=cached,
+        cache_write_input_tokens=stored,
     )

@@ -126,6 +126,20 @@ def test_text_that_only_resembles_a_think_block_stays_text(text):
     assert (heard.reasoning, heard.text) == ("", text)
 
 
+def test_counts_are_raised_to_include_their_parts():
+    parts = {"prompt_tokens_details": {"cached_tokens": 9}, "completion_tokens_details": {"reasoning_tokens": 5}}
+    usage = {"prompt_tokens": 1, "completion_tokens": 2, **parts}
+    heard, _ = read([delta(content="a"), delta("stop"), frame({"choices": [], "usage": usage}), DONE])
+    assert heard.usage == Usage(9, 5, reasoning_tokens=5, cached_input_tokens=9)
+
+
+def test_a_signature_that_is_not_text_is_dropped():
+    deltas = []
+    call = {"function": {"name": "f", "arguments": "{}"}, "extra_content": {"google": {"thought_signature": {"a": 1}}}}
+    ReplyReader().read({"choices": [{"delta": {"tool_calls": [call]}}]}, deltas)
+    assert [item.signature for item in deltas] == [None, None]
+
+
 def test_the_last_usage_counts_and_includes_reasoning():
     early = {"choices": [{"delta": {"content": "b"}}], "usage": {"prompt_tokens": 10, "completion_tokens": 1}}
     counts = {"prompt_tokens": 10, "completion_tokens": 2, "total_tokens": 17, "prompt_cache_hit_tokens": "many"}
