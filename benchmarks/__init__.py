@@ -1,0 +1,1 @@
+"""The benchmark, the stress runs and the fuzzers. They need Linux, and talk to loopback only."""

@@ -1,0 +1,1 @@
+"""The same agent, written for each server under test."""

@@ -1,0 +1,52 @@
+"""The servers under test, and how each is started."""
+
+import sys
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from benchmarks.harness.load import Route
+from benchmarks.harness.processes import AGUI, ROOT, Process, started
+
+
+class Running(NamedTuple):
+    process: Process
+    route: Route
+
+
+@dataclass(frozen=True)
+class Contestant:
+    label: str
+    command: Sequence[str]
+    path: str = "/agent"
+    env: Mapping[str, str] = field(default_factory=dict)
+    warm_ups: int = 2
+
+    @asynccontextmanager
+    async def start(self, mock: Process, core: int | None = None) -> AsyncIterator[Running]:
+        command = [part.replace("{mock}", mock.url) for part in self.command]
+        env = {"OPENAI_BASE_URL": f"{mock.url}/v1", "OPENAI_API_KEY": "mock", **self.env}
+        async with started(command, env, core=core) as process:
+            yield Running(process, Route(process.port, self.path))
+
+
+def _on_uvicorn(module: str) -> list[str]:
+    """At its fastest: uvloop, httptools, and no access log."""
+    options = ["--loop", "uvloop", "--http", "httptools", "--log-level", "warning", "--no-access-log"]
+    return [sys.executable, "-m", "uvicorn", f"benchmarks.apps.{module}:app", *options]
+
+
+_SERVE = [*AGUI, "serve", "benchmarks.apps.with_agui:agent"]
+
+CONTESTANTS = {
+    "floor": Contestant("Floor", _on_uvicorn("floor")),
+    "agui": Contestant("agui", _SERVE, "/agents/bench"),
+    "proxy": Contestant("agui proxy", [*AGUI, "proxy", "{mock}/agui"], "/agents/agent"),
+    "durable": Contestant("agui, durable", _SERVE, "/agents/bench", {"AGUI_DURABLE": "1"}),
+    "fastapi": Contestant("FastAPI by hand", _on_uvicorn("with_fastapi")),
+    # Node compiles what is hot, which takes a while.
+    "tanstack": Contestant("TanStack AI", ["node", str(ROOT / "benchmarks/apps/with_tanstack.mjs")], warm_ups=30),
+    "pydantic-ai": Contestant("Pydantic AI", _on_uvicorn("with_pydantic_ai")),
+    "langgraph": Contestant("LangGraph", _on_uvicorn("with_langgraph")),
+}
