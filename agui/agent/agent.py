@@ -189,9 +189,12 @@ class Agent(Source):
         return await run_turn(self, run)
 
     def needs_approval(self, tool: str, run: Run) -> bool:
-        found = self._tools.get(tool.removeprefix(APPROVE_PREFIX))
+        name = tool.removeprefix(APPROVE_PREFIX)
+        found = self._tools.get(name) or next(
+            (item._tools[name] for item in self._family() if name in item._tools), None
+        )
         if found is None or found.approval is None:
-            return False
+            return tool.startswith(APPROVE_PREFIX)
         # Under its own name, a standard client's frontend call is one that was approved and handed over.
         return not found.frontend or run.dialect.holds_calls or tool.startswith(APPROVE_PREFIX)
 

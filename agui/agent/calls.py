@@ -15,10 +15,10 @@ from agui.agent.pauses import approval_pause
 from agui.agent.questions import QUESTION_PREFIX
 from agui.agent.reply import ReplyWriter
 from agui.agent.tools import Tool
-from agui.interrupts.pause import Call
+from agui.interrupts.pause import Call, Pause
 from agui.models.base import CallArguments, CallStart
 from agui.runtime import outcomes
-from agui.runtime.source import Settled
+from agui.runtime.source import Caller, Settled
 
 HANDED_OVER = "Approved, and passed to the client to run."
 
@@ -53,8 +53,10 @@ class Calls:
         except ToolError as error:
             job = partial(ready, failure(error))
         else:
-            counter = "subagent_calls" if tool.subagent else "tool_calls"
-            if frame.tree.budget.reached(counter):
+            counter = _counter(tool)
+            # The client runs a call that it sees under its own name, whatever the server holds.
+            is_clients = tool.frontend and not call.name.startswith(APPROVE_PREFIX) and not run.dialect.holds_calls
+            if frame.tree.budget.reached(counter) and not is_clients:
                 self._limit = self._limit or counter
                 self._stop.held.append(call)
                 if claimed and run.claimed:
@@ -75,7 +77,32 @@ class Calls:
                 self._stop.pending += await self._hand_over(call, arguments)
         if self._limit:
             self._stop.pauses.append(self._frame.tree.budget.pause(self._limit))
+        if len(self._stop.pauses) > 1:
+            await self._put_requester_first()
         return self._stop
+
+    async def _put_requester_first(self) -> None:
+        """One person answers a whole batch, so what only an approver may answer waits for the next one."""
+        stop, frame = self._stop, self._frame
+        own: list[Pause] = []
+        others: list[Pause] = []
+        for pause in stop.pauses:
+            (others if await self._is_for_another(pause) else own).append(pause)
+        if not own:
+            return
+        stop.pauses = own
+        for pause in others:
+            assert pause.call is not None
+            stop.held.append(pause.call)
+            # It has been judged to need approval, and will be counted when it is taken up again.
+            frame.demanded[pause.call.id] = pause.prompt.message or ""
+            frame.tree.budget.spend(_counter(frame.tools[pause.call.name.removeprefix(APPROVE_PREFIX)]), -1)
+
+    async def _is_for_another(self, pause: Pause) -> bool:
+        if pause.kind != "approval" or pause.root or pause.call is None:
+            return False
+        tool, caller = self._frame.tools[pause.call.name.removeprefix(APPROVE_PREFIX)], self._frame.tree.run.caller
+        return "approver" in tool.rules and not await is_approver(tool, pause.call.arguments, caller, caller)
 
     async def perform(self, tool: Tool, call: Call, values: dict[str, Any], memory: dict[str, Any]) -> Settled:
         """Carry out a call that needs no approval, or has it."""
@@ -145,6 +172,10 @@ class Calls:
         return [writer.drafts[0].call]
 
 
+def _counter(tool: Tool) -> str:
+    return "subagent_calls" if tool.subagent else "tool_calls"
+
+
 def read_arguments(tool: Tool, text: str) -> dict[str, Any]:
     """Raises only `ToolError`, even if one of the developer's validators crashes."""
     try:
@@ -154,6 +185,14 @@ def read_arguments(tool: Tool, text: str) -> dict[str, Any]:
     except Exception as error:
         log.exception("checking the arguments of the tool %s raised", tool.name)
         raise ToolError("the arguments could not be checked.") from error
+
+
+async def is_approver(tool: Tool, arguments: str, requester: Caller, answerer: Caller) -> bool:
+    try:
+        return bool(await tool.rules["approver"](read_arguments(tool, arguments), caller=answerer, requester=requester))
+    except Exception:
+        log.exception("the approver rule of the tool %s raised", tool.name)
+        return False
 
 
 async def ready(settled: Settled) -> Settled:

@@ -1,20 +1,20 @@
 """Checking an answer against the tool's own types and today's hooks, before anything is claimed."""
 
-import logging
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
 
-from agui.agent.calls import read_arguments
+from agui.agent.calls import is_approver, read_arguments
 from agui.agent.context import Context
 from agui.agent.errors import ToolError
-from agui.agent.frame import Frame, Tree
-from agui.agent.history import model_history, without_subagents
-from agui.agent.hooks import ModelCall, ModelReply, judge_call, judge_reply
+from agui.agent.frame import Frame, Message, Tree
+from agui.agent.history import APPROVE_PREFIX, model_history, without_subagents
+from agui.agent.hooks import Before, ModelCall, ModelReply, judge_call, judge_reply
 from agui.agent.loop import propose
 from agui.agent.pauses import locate, private_of
-from agui.agent.tools import Tool
+from agui.agent.state import read_state
+from agui.agent.tools import Tool, parse_arguments
 from agui.agent.values import Shape, first_fault
 from agui.interrupts.answers import fault
 from agui.interrupts.pause import Call, Pause
@@ -26,7 +26,7 @@ from agui.runtime.source import Answer, Caller, RunFailure
 if TYPE_CHECKING:
     from agui.agent.agent import Agent
 
-log = logging.getLogger("agui.agent")
+_STATE_FITS = "state fits"
 
 
 @dataclass(slots=True)
@@ -42,10 +42,19 @@ async def permits(root: "Agent", pause: Pause, requester: Caller, answerer: Call
     _, tool = locate(root, pause, None) or (None, None)
     if pause.kind != "approval" or pause.call is None or tool is None or "approver" not in tool.rules:
         return answerer.id == requester.id
-    return await _is_approver(tool, pause.call.arguments, requester, answerer)
+    return await is_approver(tool, pause.call.arguments, requester, answerer)
 
 
 async def check(root: "Agent", answer: Answer, run: Run) -> Approved | None:
+    try:
+        if root._state and _STATE_FITS not in run.memo:
+            run.memo[_STATE_FITS] = read_state(root._state, run.state)
+        return await _check(root, answer, run)
+    except RunFailure as error:
+        raise Refusal(error.code, str(error)) from error
+
+
+async def _check(root: "Agent", answer: Answer, run: Run) -> Approved | None:
     pause = answer.pause
     agent, tool = locate(root, pause, run) or (root, None)
     if tool is None or pause.call is None or answer.failed:
@@ -61,7 +70,7 @@ async def check(root: "Agent", answer: Answer, run: Run) -> Approved | None:
         if approved:
             checked = await _with_edit(tool, pause.call, answer.payload.get("editedArgs"), run)
             if checked.denial is None and (agent._before or agent._after):
-                checked.denial = await _objection(root, agent, tool, checked.call, answer, run)
+                checked.denial = await _objection(root, agent, checked.call, answer, run)
             return checked
     return None
 
@@ -84,45 +93,49 @@ async def _with_edit(tool: Tool, call: Call, edit: dict[str, Any] | None, run: R
             "invalid-edited-args", *(first_fault(cause) if isinstance(cause, ValidationError) else ([], "is not valid"))
         ) from error
     editable = tool.approval.editable if tool.approval else True
-    for name, value in values.items():
-        if not isinstance(editable, bool) and name not in editable and value != original.get(name):
+    # An argument that neither gives has its default, which may differ each time that it is made.
+    for name in sorted(values.keys() & {*edit, *parse_arguments(call.arguments)}):
+        if not isinstance(editable, bool) and name not in editable and values[name] != original.get(name):
             raise fault("invalid-edited-args", [name], "cannot be changed")
     # An edit must not take a call beyond what its approver may approve.
-    if "approver" in tool.rules and not await _is_approver(tool, edited.arguments, run.caller, run.answerer):
+    if "approver" in tool.rules and not await is_approver(tool, edited.arguments, run.caller, run.answerer):
         raise Refusal("not-approver", "You may not approve this call as edited.")
     return Approved(edited, values)
 
 
-async def _is_approver(tool: Tool, arguments: str, requester: Caller, answerer: Caller) -> bool:
-    try:
-        return bool(await tool.rules["approver"](read_arguments(tool, arguments), caller=answerer, requester=requester))
-    except Exception:
-        log.exception("the approver rule of the tool %s raised", tool.name)
-        return False
+async def recheck(root: "Agent", agent: "Agent", run: Run, owner: str | None, messages: list[Message]) -> "Recheck":
+    """What the before-hooks of one agent in the tree say now. What they write to the state is thrown away."""
+    if (Recheck, owner) not in run.memo:
+        frame = Frame(
+            Tree(root, run), agent, messages if owner else without_subagents(messages), depth=int(bool(owner))
+        )
+        history = model_history(frame.messages, agent._system_messages, frame.tools) if agent._before else []
+        call = ModelCall(step=0, messages=history, tools=list(frame.tools), recheck=True)
+        run.memo[Recheck, owner] = Recheck(frame, await judge_call(agent._before, Context(frame), call))
+    found: Recheck = run.memo[Recheck, owner]
+    return found
 
 
-async def _objection(root: "Agent", agent: "Agent", tool: Tool, call: Call, answer: Answer, run: Run) -> str | None:
-    """What the hooks have against the call now. They work on a copy of the state, which is thrown away."""
+@dataclass(slots=True)
+class Recheck:
+    frame: Frame
+    before: Before
+
+    def objection(self, tool: str) -> str | None:
+        if self.before.block is None and tool.removeprefix(APPROVE_PREFIX) not in self.before.hide:
+            return None
+        return self.before.block or "this tool is no longer available."
+
+
+async def _objection(root: "Agent", agent: "Agent", call: Call, answer: Answer, run: Run) -> str | None:
     private = private_of(answer.pause)
     via = private.get("via", ())
-    messages = (
-        private.get("frames", {}).get(via[-1][0], {}).get("messages", []) if via else without_subagents(run.messages)
-    )
-    frame = Frame(Tree(root, run), agent, messages, depth=len(via))
-    ctx: Context = Context(frame)
-    try:
-        history = model_history(messages, agent._system_messages, frame.tools)
-        before = await judge_call(
-            agent._before, ctx, ModelCall(step=0, messages=history, tools=list(frame.tools), recheck=True)
-        )
-        if before.block is not None or tool.name in before.hide:
-            return before.block or "this tool is no longer available."
-        if "editedArgs" not in answer.payload:
-            return None
-        reply = ModelReply(step=0, attempt=0, text="", calls=[propose(frame, call)], recheck=True)
-        after = await judge_reply(agent._after, ctx, reply, buffered=True)
-    except RunFailure as error:
-        raise Refusal(error.code, str(error)) from error
+    messages = private.get("frames", {}).get(via[-1][0], {}).get("messages", []) if via else run.messages
+    now = await recheck(root, agent, run, answer.pause.subagent_run_id, messages)
+    if (why := now.objection(call.name)) is not None or "editedArgs" not in answer.payload:
+        return why
+    reply = ModelReply(step=0, attempt=0, text="", calls=[propose(now.frame, call)], recheck=True)
+    after = await judge_reply(agent._after, Context(now.frame), reply, buffered=True)
     return next((why for why in (after.block, after.retry, after.deny.get(call.id)) if why is not None), None)
 
 

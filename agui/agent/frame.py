@@ -22,6 +22,7 @@ Message = dict[str, Any]
 
 class Tree:
     def __init__(self, root: "Agent", run: Run) -> None:
+        self.root = root
         self.run = run
         self.state = SharedState(run, root._state)
         self.budget = Budget()

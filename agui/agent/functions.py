@@ -24,6 +24,7 @@ def resolve_annotation(annotation: Any, function: Callable[..., Any], names: Map
     if annotation is inspect.Parameter.empty:
         return Any
     target = inspect.unwrap(getattr(function, "func", function))
+    target = target if hasattr(target, "__globals__") else type(target).__call__
     holder = SimpleNamespace(__annotations__={"value": annotation})
     return typing.get_type_hints(holder, getattr(target, "__globals__", {}), dict(names), include_extras=True)["value"]
 

@@ -213,6 +213,8 @@ def _checked_output(content: Any, shape: Shape) -> Any:
             shape.read(reading)
         except ValidationError as error:
             problem = describe_faults(error)
+        except Exception:  # A developer's validator. The message stays in the history, so it must not fail every run.
+            problem = "it could not be checked"
         else:
             return content or "(no output)"
     return f"Error: the call gave no valid output ({problem})."

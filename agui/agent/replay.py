@@ -1,19 +1,17 @@
 """A tool that asks is run again from its start on each resume. This is what it remembers, and how it pauses."""
 
 import asyncio
-import inspect
-import sys
 from collections.abc import Callable
 from contextvars import ContextVar
-from dataclasses import dataclass, is_dataclass
-from functools import reduce
+from dataclasses import dataclass
 from typing import Any
 
-from pydantic import BaseModel, PydanticUserError, ValidationError
+from pydantic import ValidationError
 
+from agui.agent import once
 from agui.agent.errors import AskCancelled, ToolError
-from agui.agent.functions import call_off_loop, resolve_annotation
-from agui.agent.values import Shape, first_fault, to_json
+from agui.agent.functions import call_off_loop
+from agui.agent.values import Shape, first_fault
 from agui.interrupts.answers import fault
 from agui.interrupts.hashing import digest
 from agui.interrupts.pause import Prompt
@@ -85,9 +83,7 @@ class Replay:
             except Exception:
                 self._running.pop(key, None)  # A failure is not recorded, so the tool may try again.
                 raise
-        kept = self.memory["once"][key]
-        shape = _shape_of(function, kept.get("type"))
-        return shape.read(kept["value"]) if shape else to_json(kept["value"])
+        return once.unpack(self.memory["once"][key], function)
 
     async def finish_running(self) -> None:
         """Wait for every `once` in flight: cut short, it would run again on the resume."""
@@ -112,25 +108,4 @@ class Replay:
             value = await call_off_loop(function, *args, **kwargs)
         except SystemExit as error:
             raise RuntimeError("the function tried to exit the process") from error
-        kept: dict[str, Any] = {}
-        shape = _shape_of(function, None)
-        if shape is None and (isinstance(value, BaseModel) or is_dataclass(value)):
-            kept["type"] = f"{type(value).__module__}:{type(value).__qualname__}"
-            shape = _shape_of(function, kept["type"])
-        kept["value"] = to_json(shape.dump(value) if shape else value)
-        self.memory.setdefault("once", {})[key] = kept
-
-
-def _shape_of(function: Callable[..., Any], type_name: str | None) -> Shape | None:
-    """How to rebuild a recorded value: by its class if that was noted, else by the function's return annotation."""
-    if type_name is not None:
-        module, _, path = type_name.partition(":")
-        try:
-            return Shape(reduce(getattr, path.split("."), sys.modules[module]))
-        except (KeyError, AttributeError):
-            raise TypeError(f"ctx.once cannot rebuild a {path}; give its function a return annotation") from None
-    try:
-        annotation = resolve_annotation(inspect.signature(function).return_annotation, function, {})
-        return None if annotation in (Any, type(None)) or inspect.isclass(function) else Shape(annotation)
-    except (NameError, ValueError, PydanticUserError):
-        return None
+        self.memory.setdefault("once", {})[key] = once.pack(value, function)

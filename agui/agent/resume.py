@@ -8,9 +8,9 @@ from functools import partial
 from typing import Any
 
 from agui.agent.calls import Calls, read_arguments, ready
-from agui.agent.checking import Approved
+from agui.agent.checking import Approved, recheck
 from agui.agent.errors import ToolError
-from agui.agent.frame import Frame, Stop
+from agui.agent.frame import Frame, Stop, Tree
 from agui.agent.history import APPROVE_PREFIX
 from agui.agent.invoke import failure, result_of
 from agui.agent.loop import Loop
@@ -21,8 +21,9 @@ from agui.interrupts.hashing import digest
 from agui.interrupts.pause import Call
 from agui.protocol import codec
 from agui.runtime import outcomes
-from agui.runtime.run import with_arguments
+from agui.runtime.run import with_calls_changed
 from agui.runtime.source import Answer, Settled
+from agui.runtime.step import Work
 
 _DECLINED = "the user chose not to go on past a limit"
 
@@ -30,6 +31,7 @@ _DECLINED = "the user chose not to go on past a limit"
 async def resume_frame(frame: Frame, answers: Sequence[Answer], held: Sequence[Call]) -> Stop:
     """Settle the frame's answers and held calls, all at once."""
     calls = Calls(frame, start_subagent)
+    own: list[tuple[Answer, Call]] = []
     inside: dict[str, list[Answer]] = {}
     for answer in answers:
         via = private_of(answer.pause).get("via", ())
@@ -40,14 +42,26 @@ async def resume_frame(frame: Frame, answers: Sequence[Answer], held: Sequence[C
                 calls.add(call, partial(_resume_subagent, frame, call, inside.setdefault(call_id, [])))
             inside[call_id].append(answer)
         elif answer.pause.call:
-            await _amend_call(frame, answer, answer.pause.call)
+            own.append((answer, answer.pause.call))
             calls.add(answer.pause.call, partial(_settle, frame, calls, answer, answer.pause.call))
+    await _amend_calls(frame, own)
+    withdrawn = all(answer.cancelled for answer in answers)
     for call in held:
-        if frame.tree.declined:
-            calls.add(call, partial(frame.tree.run.settle, call.id, partial(ready, outcomes.stopped(None, _DECLINED))))
-        else:
+        if (why := f"{outcomes.CANCELLED}." if withdrawn else await _why_not(frame, call)) is None:
             calls.admit(call, claimed=True)
+        else:
+            calls.add(
+                call, partial(frame.tree.run.settle, call.id, partial(ready, Settled(f"Not run: {why}", "not-run")))
+            )
     return await calls.finish()
+
+
+async def _why_not(frame: Frame, held: Call) -> str | None:
+    tree = frame.tree
+    if tree.declined or not frame.agent._before:
+        return f"{_DECLINED}." if tree.declined else None
+    now = await recheck(tree.root, frame.agent, tree.run, frame.subagent_run_id, frame.messages)
+    return now.objection(held.name)
 
 
 def _find_call(frame: Frame, call_id: str, name: str, answer: Answer) -> Call:
@@ -55,44 +69,55 @@ def _find_call(frame: Frame, call_id: str, name: str, answer: Answer) -> Call:
     return answer.pause.root if answer.pause.root and not frame.depth else Call(call_id, name, "")
 
 
-async def _amend_call(frame: Frame, answer: Answer, call: Call) -> None:
-    """Show the model the call as it runs: with its edit, and with a signature that the client lost."""
-    private = private_of(answer.pause)
-    checked: Approved | None = answer.checked
-    arguments = checked.call.arguments if checked else private.get("memory", {}).get("arguments", call.arguments)
-    if arguments != call.arguments or "signature" in private:
-        frame.messages = with_arguments(frame.messages, call.id, arguments)
-    if "signature" in private:
-        for message in frame.messages:
-            for item in message.get("toolCalls", ()):
-                if item["id"] == call.id:
-                    item["encryptedValue"] = private["signature"]
-    if checked and arguments != call.arguments:
-        await frame.tree.run.edit_call(call.id, arguments)
+async def _amend_calls(frame: Frame, answered: Sequence[tuple[Answer, Call]]) -> None:
+    """Show the model each call as it runs: with its edit, and with a signature that the client lost."""
+    changes, edits = {}, {}
+    for answer, call in answered:
+        private, checked = private_of(answer.pause), answer.checked
+        arguments = checked.call.arguments if checked else private.get("memory", {}).get("arguments", call.arguments)
+        signed = {"signature": private["signature"]} if "signature" in private else {}
+        if signed or arguments != call.arguments:
+            changes[call.id] = {"arguments": arguments, **signed}
+        if checked and arguments != call.arguments:
+            edits[call.id] = arguments
+    if changes:
+        frame.messages = with_calls_changed(frame.messages, changes)
+    await frame.tree.run.edit_calls(edits)
 
 
 async def _settle(frame: Frame, calls: Calls, answer: Answer, call: Call) -> Settled:
-    tree, tool = frame.tree, frame.tools.get(call.name.removeprefix(APPROVE_PREFIX))
+    tool = frame.tools.get(call.name.removeprefix(APPROVE_PREFIX))
+    # A second try that would not run must not turn "outcome unknown" into "not run".
+    would_run = not answer.void and not (answer.checked and answer.checked.denial is not None)
+    work = partial(_carry_out, frame, calls, tool, answer, call)
+    idempotent, timeout = (tool.idempotent and would_run, tool.timeout) if tool else (False, None)
+    return await _settle_with_state(frame.tree, answer.key, work, idempotent=idempotent, timeout=timeout)
+
+
+async def _settle_with_state(tree: Tree, key: str, work: Work, **options: Any) -> Settled:
+    """Record the work's changes to the state with its result, and repeat them on a replay."""
     worked_here = False
 
-    async def work() -> Settled:
+    async def watched() -> Settled:
         nonlocal worked_here
-        worked_here = True
-        before = None
+        worked_here, before = True, None
         with suppress(ValueError):  # Bad state fails the run once the result is safe.
             before = tree.state.as_json()
-        settled = await _carry_out(frame, calls, tool, answer, call)
+        settled = await work()
         with suppress(ValueError):
             if changes := tree.state.changes_since(before):
                 return replace(settled, data={**(settled.data or {}), "state": changes})
         return settled
 
-    settled = await tree.run.settle(
-        answer.key, work, idempotent=bool(tool and tool.idempotent), timeout=tool.timeout if tool else None
-    )
-    if not worked_here and (changes := (settled.data or {}).get("state")):
-        tree.state.apply(changes)
+    settled = await tree.run.settle(key, watched, **options)
+    if not worked_here:
+        repeat_changes(tree, settled)
     return settled
+
+
+def repeat_changes(tree: Tree, settled: Settled) -> None:
+    if changes := (settled.data or {}).get("state"):
+        tree.state.apply(changes)
 
 
 async def _carry_out(frame: Frame, calls: Calls, tool: Tool | None, answer: Answer, call: Call) -> Settled:
@@ -113,7 +138,7 @@ async def _carry_out(frame: Frame, calls: Calls, tool: Tool | None, answer: Answ
     edited = "editedArgs" in answer.payload
     memory: dict[str, Any] = {
         "key": digest("idempotency", answer.batch, call.id),
-        "approval": {"by": frame.tree.run.answerer.id, "payload": answer.payload.get("payload"), "edited": edited},
+        "approval": {"by": answer.by, "payload": answer.payload.get("payload"), "edited": edited},
     }
     if edited:
         memory["arguments"] = checked.call.arguments
@@ -154,16 +179,17 @@ async def _resume_subagent(parent: Frame, call: Call, answers: list[Answer]) -> 
     async def work() -> Settled:
         nonlocal worked_here
         if tool is None or tool.subagent is None:
-            return outcomes.stopped(None, outcomes.CANCELLED, "cancelled")  # Only cancels get past a stale pause.
+            return outcomes.subagent_stopped(outcomes.CANCELLED)  # Only cancels get past a stale pause.
         worked_here = True
         child, held = thaw(parent, tool, private_of(answers[0].pause)["frames"][call.id])
         return await run_subagent(parent, child, tool, call, partial(go_on, child, held))
 
     # It may be tried again, since everything in it that was claimed has a record of its own.
-    settled = await run.settle(call.id, work, idempotent=True, nested=[answer.key for answer in answers])
+    nested = [answer.key for answer in answers]
+    settled = await _settle_with_state(parent.tree, call.id, work, idempotent=tool is not None, nested=nested)
     if worked_here:
         return settled
     for answer in answers:
-        if answer.pause.call and not (inner := await run.settle(answer.key, outcomes.never_started)).pauses:
+        if answer.pause.call and not (inner := await run.recall(answer.key)).pauses:
             await run.emit_result(answer.key, inner)
     return settled

@@ -2,12 +2,15 @@
 
 import json
 import logging
+from contextlib import suppress
 from typing import Any
 
 from pydantic import ValidationError
 
+from agui.agent.diff import make_patch, same
 from agui.agent.values import Shape, describe_faults, to_json
-from agui.protocol.patch import PatchError, apply_patch
+from agui.interrupts.pause import now_micros
+from agui.protocol import codec
 from agui.runtime.run import Run
 from agui.runtime.source import RunFailure
 
@@ -20,12 +23,15 @@ class SharedState:
         self._run = run
         self._shape = shape
         self._sent = run.state
-        self._value = _UNREAD if shape is None else self._read(run.state)
+        self._value = _UNREAD if shape is None else read_state(shape, run.state)
+        self._text: bytes | None = None
+        self._plain = run.state
+        self._applied: dict[str, int] = {}
 
     @property
     def value(self) -> Any:
         if self._value is _UNREAD:
-            self._value = self._read(self._sent)
+            self._value = read_state(None, self._sent)
         return self._value
 
     @value.setter
@@ -33,78 +39,95 @@ class SharedState:
         self._value = value if self._shape is None else self._shape.read(to_json(value))
 
     def as_json(self) -> Any:
-        """Raises ValueError if a tool has put in something that is not JSON, or not of the state's type."""
+        """The same object until the state changes. Raises ValueError if it is no longer JSON, or of its type."""
         if self._value is _UNREAD:
-            return self._sent
-        if self._shape is None:
-            return to_json(self._value)
-        plain = to_json(self._shape.dump(self._value))
-        known = self._shape.schema.get("properties")
-        if known is None or not isinstance(self._sent, dict):
-            return plain
-        # Keys that the type does not know are the client's own.
-        return {key: item for key, item in self._sent.items() if key not in known} | plain
+            return self._plain
+        text = self._as_text()
+        if text != self._text:
+            self._plain, self._text = self._checked(to_json(codec.loads(text))), text
+        return self._plain
 
     async def send(self) -> None:
-        if self._value is _UNREAD:
-            return
         try:
             now = self.as_json()
         except ValueError as error:
-            log.error("the state cannot be sent: %s", error)
+            log.error(
+                "the state cannot be sent: %s", describe_faults(error) if isinstance(error, ValidationError) else error
+            )
             raise RunFailure(
                 "A tool or hook put a value in the state that does not fit it.", code="invalid-state"
             ) from error
         before = self._sent
-        if _same({} if before is None else before, now):
+        if now is before or (before is None and now == {}):
             return
         self._sent = now
+        if same(before, now):
+            return
         # A client that sent no state may have none to patch.
         events: list[dict[str, Any]] = [{"type": "STATE_SNAPSHOT", "snapshot": {}}] if before is None else []
-        delta = _delta({} if before is None else before, now)
+        delta = make_patch({} if before is None else before, now)
         events.append({"type": "STATE_DELTA", "delta": delta} if delta else {"type": "STATE_SNAPSHOT", "snapshot": now})
         await self._run.emit(events)
 
     def changes_since(self, before: Any) -> dict[str, Any] | None:
         """Top-level changes, in a form that gives the same state however often it is applied."""
         now, before = self.as_json(), {} if before is None else before
-        if now is None or _same(before, now):
+        if now is None or now is before or same(before, now):
             return None
         if not isinstance(before, dict) or not isinstance(now, dict):
-            return {"whole": now}
-        changed = {key: item for key, item in now.items() if key not in before or not _same(before[key], item)}
-        return {"set": changed, "remove": [key for key in before if key not in now]}
+            return {"at": now_micros(), "whole": now}
+        changed = {key: item for key, item in now.items() if key not in before or not same(before[key], item)}
+        return {"at": now_micros(), "set": changed, "remove": [key for key in before if key not in now]}
 
     def apply(self, changes: dict[str, Any]) -> None:
+        """Repeat recorded changes. For each key the latest wins, in whatever order the records are read."""
+        if "whole" in changes:
+            self._value = read_state(self._shape, changes["whole"])
+            return
+        due = {key for key in (*changes["set"], *changes["remove"]) if self._applied.get(key, 0) <= changes["at"]}
+        self._applied |= dict.fromkeys(due, changes["at"])
         now = self.as_json()
-        kept = (
-            {key: item for key, item in now.items() if key not in changes.get("remove", ())}
-            if isinstance(now, dict)
-            else {}
-        )
-        self._value = self._read(changes["whole"] if "whole" in changes else kept | changes["set"])
+        merged = (now if isinstance(now, dict) else {}) | {
+            key: item for key, item in changes["set"].items() if key in due
+        }
+        removed = due.intersection(changes["remove"])
+        self._value = read_state(self._shape, {key: item for key, item in merged.items() if key not in removed})
 
-    def _read(self, plain: Any) -> Any:
-        plain = {} if plain is None else plain
-        if self._shape is None:
-            return json.loads(json.dumps(plain))
+    def _as_text(self) -> bytes:
+        if self._shape is not None:
+            return self._shape.dump_text(self._value)
         try:
-            return self._shape.read(plain)
-        except ValidationError as error:
-            raise RunFailure(f"The state is not valid: {describe_faults(error)}", code="invalid-state") from error
+            return codec.dumps(self._value)
+        except codec.JsonError:
+            return codec.dumps(to_json(self._value))
+
+    def _checked(self, plain: Any) -> Any:
+        if self._shape is None:
+            return plain
+        # The client would send it back with every later message, and be refused each time.
+        _typed(self._shape, plain)
+        known = self._shape.schema.get("properties")
+        if known is None or not isinstance(self._sent, dict):
+            return plain
+        # Keys that the type does not know are the client's own.
+        return {key: item for key, item in self._sent.items() if key not in known} | plain
 
 
-def _same(left: Any, right: Any) -> bool:
-    # By text too, since Python takes 1 and True for equal.
-    return bool(left == right) and json.dumps(left, sort_keys=True) == json.dumps(right, sort_keys=True)
-
-
-def _delta(before: Any, now: Any) -> list[dict[str, Any]] | None:
-    """A patch that is known to give `now`. The library's diff is not always right about lists."""
-    import jsonpatch
-
+def read_state(shape: Shape | None, plain: Any) -> Any:
+    """A copy for tools to change. Raises `RunFailure` if it does not fit its type."""
+    plain = {} if plain is None else plain
+    if shape is None:
+        return json.loads(codec.dumps(plain))
     try:
-        patch: list[dict[str, Any]] = jsonpatch.make_patch(before, now).patch
-        return patch if _same(apply_patch(before, patch), now) else None
-    except (PatchError, TypeError, ValueError):
-        return None
+        return _typed(shape, plain)
+    except ValidationError as error:
+        raise RunFailure(f"The state is not valid: {describe_faults(error)}", code="invalid-state") from error
+
+
+def _typed(shape: Shape, plain: Any) -> Any:
+    with suppress(ValidationError):
+        return shape.read(plain)
+    # A null where the type allows none is taken for an absent field.
+    return shape.read(
+        {key: item for key, item in plain.items() if item is not None} if isinstance(plain, dict) else plain
+    )

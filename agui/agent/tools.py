@@ -5,11 +5,11 @@ import re
 import typing
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Annotated, Any
 
 import docstring_parser
-from pydantic import ConfigDict, Field, ValidationError, create_model
+from pydantic import ConfigDict, Field, PydanticUserError, ValidationError, create_model
 
 from agui.agent.approval import Approval, Rule
 from agui.agent.context import Context
@@ -115,18 +115,22 @@ def function_tool(function: Callable[..., Any], *, name: str | None, description
     if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
         raise TypeError(f"the tool {name} is a generator; return its result, and report progress with ctx.progress")
     signature, names = inspect.signature(function), developer_names()
-    docstring = docstring_parser.parse(inspect.getdoc(function) or "")
+    docstring = docstring_parser.parse(
+        inspect.getdoc(function.func if isinstance(function, partial) else function) or ""
+    )
     notes = {item.arg_name: item.description for item in docstring.params if item.description}
     fields: dict[str, Any] = {}
     context_parameter = None
     for parameter in signature.parameters.values():
+        if isinstance(function, partial) and parameter.name in function.keywords:
+            continue  # Bound by the developer, so neither shown to the model nor open to it.
         if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
             raise TypeError(f"the tool {name} cannot take {parameter}: a model passes every argument by name")
         if _is_context(parameter):
             context_parameter = parameter.name
             continue
         annotation = resolve_annotation(parameter.annotation, function, names)
-        if (typing.get_origin(annotation) or annotation) is Context:
+        if any((typing.get_origin(part) or part) is Context for part in (annotation, *typing.get_args(annotation))):
             context_parameter = parameter.name
             continue
         note = Field(description=notes[parameter.name]) if parameter.name in notes else Field()
@@ -136,7 +140,13 @@ def function_tool(function: Callable[..., Any], *, name: str | None, description
             described,
             ... if parameter.default is parameter.empty else parameter.default,
         )
-    shape = Shape(create_model("Arguments", __config__=ConfigDict(extra="forbid"), **fields))
+    try:
+        # "NaN" compares false with everything, which would take it past a rule such as `amount > 50`.
+        shape = Shape(create_model("Arguments", __config__=ConfigDict(extra="forbid", allow_inf_nan=False), **fields))
+    except PydanticUserError as error:
+        raise TypeError(
+            f"an argument of the tool {name} has a type that cannot come from JSON: {error.message}"
+        ) from error
 
     def read_values(parsed: dict[str, Any]) -> dict[str, Any]:
         return {key.removeprefix("argument_"): value for key, value in shape.read(parsed)}

@@ -12,7 +12,7 @@ from agui.agent.hooks import call_developer
 from agui.agent.limits import Budget, Limits
 from agui.agent.loop import Loop
 from agui.agent.questions import QUESTION_PREFIX
-from agui.agent.resume import resume_frame
+from agui.agent.resume import repeat_changes, resume_frame
 from agui.agent.subagents import announce_again, start_subagent
 from agui.interrupts.calls import HistoryCalls
 from agui.runtime.run import Run
@@ -31,6 +31,11 @@ async def run_turn(agent: "Agent", run: Run) -> Ending:
     spoken = (message["role"] for message in reversed(frame.messages) if message["role"] in ("user", "assistant"))
     new_turn = next(spoken, "user") == "user"
     await _pick_up(frame, run.carry or {}, new_turn)
+    if run.recovered:
+        # Only for the latest calls: the client's state has moved on since older ones.
+        latest = next((message for message in reversed(frame.messages) if message["role"] == "assistant"), {})
+        for call in latest.get("toolCalls", ()):
+            repeat_changes(tree, run.recovered.get(call["id"], Settled()))
     await tree.state.send()
 
     stop = await resume_frame(frame, run.answers, run.held) if run.answers else Stop()

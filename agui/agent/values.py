@@ -25,6 +25,9 @@ class Shape:
     def dump(self, value: Any) -> Any:
         return self._adapter.dump_python(value, mode="json", by_alias=True, warnings="error")
 
+    def dump_text(self, value: Any) -> bytes:
+        return self._adapter.dump_json(value, by_alias=True, warnings="error")
+
     def untitled_schema(self) -> Schema:
         """For a model: titles only repeat the names, and cost tokens."""
         schema: Schema = rewrite(self.schema, lambda part: {key: item for key, item in part.items() if key != "title"})

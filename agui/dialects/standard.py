@@ -61,8 +61,8 @@ def _approval_schema(prompt: Prompt) -> Schema:
     approve, deny = (
         None if part is None else self_contained(part) for part in (prompt.approve_schema, prompt.deny_schema)
     )
-    if approve is not None and deny is not None and approve != deny:
-        properties["payload"] = {"anyOf": [approve, deny]}
+    if approve is not None and deny is not None:
+        properties["payload"] = approve if approve == deny else {"anyOf": [approve, deny]}
         schema["else"] = {"properties": {"payload": deny}}
     elif (only := deny if approve is None else approve) is not None:
         properties["payload"] = only

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from agui.interrupts.hashing import digest
 from agui.interrupts.pause import Call
 from agui.protocol import codec
 
@@ -39,14 +40,23 @@ class HistoryCalls:
         return [call for call in self.by_id.values() if call.id not in self.results]
 
 
+def result_id(call_id: str) -> str:
+    """The id of a result's message. The same on a replay, so that a client that has it does not keep two."""
+    return f"{SUBAGENT_PREFIX if call_id.startswith(SUBAGENT_PREFIX) else ''}result_{digest(call_id, size=12)}"
+
+
+def _is_ours(result: Mapping[str, Any]) -> bool:
+    return bool(result["id"] == result_id(result["toolCallId"]))
+
+
 def read_stand_in(message: Mapping[str, Any]) -> dict[str, Any] | None:
     """The content of a tool message that looks like a person's answer, which some clients store as the result."""
     content = message.get("content")
     if content in ("true", "false"):
-        return {"approved": content == "true"}
+        return None if _is_ours(message) else {"approved": content == "true"}
     if not isinstance(content, str) or len(content) > _MAX_STAND_IN_LENGTH or not content.startswith("{"):
         return None
-    if '"approved"' not in content and '"status"' not in content:
+    if ('"approved"' not in content and '"status"' not in content) or _is_ours(message):
         return None
     try:
         value: dict[str, Any] = codec.loads(content)

@@ -58,6 +58,7 @@ class Plan:
         self.shared: dict[str, Any] = (self.opened[0].seal.shared if self.opened else None) or {}
         self.pending = [call for call in self._vouched("pending") if call.id not in calls.results]
         self.held = self._vouched("held")
+        self.holds_all = len(self.held) == len(self.shared.get("held", ()))
 
     @property
     def batch(self) -> str | None:
@@ -66,13 +67,34 @@ class Plan:
         return batches.pop() if len(batches) == 1 else None
 
     def fingerprint(self) -> str:
-        return digest([[item.seal.index, item.cancelled, item.failed, item.payload] for item in self.opened])
+        """Of the answers, and of what they answer, so that no other pause under this batch id can pass as a repeat."""
+        return digest(
+            [
+                [item.seal.index, item.seal.key, item.seal.pause.kind, item.cancelled, item.failed, item.payload]
+                for item in self.opened
+            ]
+        )
 
-    def keys(self) -> list[str]:
-        """Everything that claiming this batch settles: each answer, the subagents they are in, and held calls."""
-        keys = [item.seal.key for item in self.opened]
-        keys += [item.seal.pause.root.id for item in self.opened if item.seal.pause.root]
-        return list(dict.fromkeys(keys + [call.id for call in self.held]))
+    def keys(self) -> dict[str, list[str]]:
+        """Everything that claiming this batch settles: each answer, the subagents they are in, and held calls.
+
+        With each come the marks of the forms in which a client may hold its call.
+        """
+        marks: dict[str, list[str]] = {}
+        for item in self.opened:
+            seal, pause = item.seal, item.seal.pause
+            marks[seal.key] = [mark_of(pause.call)] if pause.call and pause.root else []
+            if anchor := pause.anchor:
+                marks[anchor.id] = [_mark(anchor.name, arguments) for arguments in seal.argument_digests]
+            if pause.call and (edit := _edit_in(seal, item.payload)) is not None:
+                marks[seal.key].append(mark_of(pause.call._replace(arguments=edit)))
+        return marks | {call.id: [mark_of(call)] for call in self.held}
+
+    def begun(self) -> list[str]:
+        """The calls that had started before they paused, of which "not run" would be untrue."""
+        pauses = [item.seal.pause for item in self.opened]
+        calls = [pause.root for pause in pauses] + [pause.call for pause in pauses if pause.kind != "approval"]
+        return sorted({call.id for call in calls if call})
 
     def incomplete(self) -> Refusal | None:
         """The refusal, unless the opened seals are exactly one whole batch."""
@@ -120,8 +142,7 @@ class Plan:
         if call is None or call.name != sealed.name or call.id in self._calls.repeated:
             return False, False
         intact = argument_digest(call.arguments) in seal.argument_digests
-        edit = payload.get("editedArgs") if isinstance(payload, dict) and not seal.pause.root else None
-        edited = edit is not None and call.arguments == codec.dumps_text(edit)
+        edited = not seal.pause.root and call.arguments == _edit_in(seal, payload)
         if intact or edited:
             seal.pause = replace(seal.pause, root=call) if seal.pause.root else replace(seal.pause, call=call)
         return intact, edited
@@ -131,6 +152,21 @@ class Plan:
         return [
             call for call, proof in found if call and vouch(call)[1] == proof and call.id not in self._calls.repeated
         ]
+
+
+def _edit_in(seal: Seal, payload: Any) -> str | None:
+    """Only an approval can edit. The answer to a question may have any field, and is checked for none of this."""
+    is_edit = seal.pause.kind == "approval" and isinstance(payload, dict) and "editedArgs" in payload
+    return codec.dumps_text(payload["editedArgs"]) if is_edit else None
+
+
+def mark_of(call: Call) -> str:
+    """Tells a call from another that a model gave the same id."""
+    return _mark(call.name, argument_digest(call.arguments))
+
+
+def _mark(name: str, arguments: str) -> str:
+    return digest(name, arguments, size=9)
 
 
 def vouch(call: Call) -> list[str]:

@@ -1,5 +1,6 @@
 """Rewriting JSON Schemas, and checking a value against one."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -70,7 +71,10 @@ def find_fault(value: Any, schema: Schema) -> tuple[list[str | int], str] | None
 
     # An empty registry, because the default one downloads references.
     validator = validator_for(schema, default=Draft202012Validator)(schema, registry=Registry())
-    first = next(validator.iter_errors(value), None)
+    try:
+        first = next(validator.iter_errors(value), None)
+    except re.error:
+        return None  # A pattern that Python cannot read. Whoever raised the pause judges the value.
     if first is None:
         return None
     error = best_match([first])

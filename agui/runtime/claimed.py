@@ -52,6 +52,14 @@ class ClaimedWork:
         self.mark_started([key, *includes])
         return job
 
+    def abandon(self, key: str) -> Work:
+        """Work that only records that the real work will not be started. To `settle` it finds an earlier outcome."""
+
+        async def work() -> Settled:
+            return self.claim.never_started(key)
+
+        return work
+
     async def record(self, key: str, settled: Settled) -> None:
         step = Step(self._store, self.claim, key)
         await step.record(step.stamp(settled))

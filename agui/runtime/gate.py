@@ -99,6 +99,7 @@ class Gate:
         standing = await self._ledger.standing(plan.batch, plan.keys(), issued)
         repeat = standing.claim is not None and standing.claim.answers == plan.fingerprint()
         changed = [item for item in plan.opened if not (item.intact or (repeat and item.edited))]
+        changed = changed if plan.holds_all else plan.opened
         closed = None if repeat else "conflict" if standing.claim else standing.closed
         if plan.all_cancelled and (changed or closed):
             return self._reopen([busy]) if busy else await self._withdraw()
@@ -108,7 +109,7 @@ class Gate:
             return await self._close(closed, plan.opened)
         if plan.incomplete():
             return self._reopen([])
-        return await (self._repeat(standing, busy) if repeat else self._first(standing, issued, busy))
+        return await (self._repeat(standing.claim, busy) if standing.claim else self._first(standing, issued, busy))
 
     async def _first(self, standing: Standing, issued: int, busy: Refusal | None) -> Verdict | None:
         plan = self._plan
@@ -121,7 +122,7 @@ class Gate:
         deadline = max(item.seal.pause.deadline for item in plan.opened)
         if time.time() > deadline + CLAIM_OUTLIVES_SEAL:
             return await self._withdraw()
-        answers = self._answers(void={item.seal.index for item in (*expired, *self._stale)})
+        answers = self._answers(self._run.answerer.id, void={item.seal.index for item in (*expired, *self._stale)})
         if refusals := await self._forbidden() or await self._check(answers):
             return self._reopen(refusals)
         gaps = await self._loose.gaps(close=True)
@@ -129,12 +130,10 @@ class Gate:
             return replace(self._reopen(_unanswered(gaps.unanswered)), results=gaps.results)
         results = gaps.results | await self._loose.unopened()
         self._before_claim()
-        claim = await self._ledger.claim(
-            standing, answers=plan.fingerprint(), by=self._run.answerer.id, issued=issued, deadline=deadline
-        )
+        claim = await self._ledger.claim(standing, plan, by=self._run.answerer.id, issued=issued, deadline=deadline)
         return Verdict(results=results, answers=answers, claim=claim, fresh=True) if claim else None
 
-    async def _repeat(self, standing: Standing, busy: Refusal | None) -> Verdict:
+    async def _repeat(self, claim: Claim, busy: Refusal | None) -> Verdict:
         # The requester may see what came of answers that an approver gave first.
         refusals = [] if self._run.answerer.id == self._run.caller.id else await self._forbidden()
         if refusals or busy:
@@ -142,18 +141,19 @@ class Gate:
         gaps = await self._loose.gaps(close=True)
         results = gaps.results | await self._loose.unopened()
         unanswered = [] if self._plan.all_cancelled else _unanswered(gaps.unanswered)
-        answers = self._answers(void=set())
+        answers = self._answers(claim.by, void=set())
         if unanswered or self._stale or await self._check(answers):
             results |= await self._loose.sealed(_WHY_NOT_RUN["stale"], "not-run", close=False)
             return Verdict(results=results, refusals=unanswered)
-        return Verdict(results=results, answers=answers, claim=standing.claim)
+        return Verdict(results=results, answers=answers, claim=claim)
 
-    def _answers(self, *, void: set[int]) -> list[Answer]:
+    def _answers(self, by: str, *, void: set[int]) -> list[Answer]:
         return [
             Answer(
                 pause=item.seal.pause,
                 key=item.seal.key,
                 batch=item.seal.batch,
+                by=by,
                 cancelled=item.cancelled,
                 payload=item.payload,
                 failed=item.failed,

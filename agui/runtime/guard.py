@@ -6,8 +6,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from agui.dialects.standard import STATUS_KEY, Dialect, Event
-from agui.interrupts.calls import SUBAGENT_PREFIX
-from agui.interrupts.hashing import digest
+from agui.interrupts.calls import result_id
 from agui.protocol import codec
 from agui.protocol.fold import Fold
 from agui.protocol.ordering import OrderError, StreamState
@@ -23,11 +22,9 @@ log = logging.getLogger("agui.runtime")
 
 
 def result_event(call_id: str, settled: Settled, subagent_run_id: str | None = None) -> Event:
-    prefix = SUBAGENT_PREFIX if subagent_run_id or call_id.startswith(SUBAGENT_PREFIX) else ""
     event: Event = {
         "type": "TOOL_CALL_RESULT",
-        # The same on a replay, so that a client that already has the result does not keep two.
-        "messageId": f"{prefix}result_{digest(call_id, size=12)}",
+        "messageId": result_id(call_id),
         "toolCallId": call_id,
         "content": settled.content,
         "role": "tool",

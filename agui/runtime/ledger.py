@@ -2,10 +2,12 @@
 
 import asyncio
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from agui.interrupts.pause import MAX_LIFETIME, now_micros
+from agui.interrupts.resume import Plan
 from agui.interrupts.seal import Scope
 from agui.runtime import outcomes, records
 from agui.runtime.records import CLAIM_OUTLIVES_SEAL, Claim
@@ -35,6 +37,12 @@ class Inquiry:
     batch: str | None = None
     issued: int = 0
     """With an opened seal, its batch and time: an older record is of another call that had the same id."""
+    marks: Sequence[str] = ()
+    """The forms of the call, if known. A record of none of them is of another call too."""
+
+    def is_about(self, record: Mapping[str, Any]) -> bool:
+        differs = self.marks and record["marks"] and set(self.marks).isdisjoint(record["marks"])
+        return record["at"] >= self.issued and not differs
 
 
 class Ledger:
@@ -44,19 +52,24 @@ class Ledger:
         self._store = store
         self._scope = scope
 
-    async def standing(self, batch: str, keys: Sequence[str], issued: int) -> Standing:
+    async def standing(self, batch: str, keys: Iterable[str], issued: int) -> Standing:
         names = [records.claim_key(batch), *(records.call_key(self._scope, key) for key in keys)]
         raws = await self._store.get(names)
         later = [record for raw in raws[1:] if (record := records.decode(raw)) and record["at"] >= issued]
         closed = later[0].get("closed", "conflict") if later else None
         return Standing(batch, records.decode_claim(batch, raws[0]), closed, dict(zip(names, raws, strict=True)))
 
-    async def claim(self, standing: Standing, *, answers: str, by: str, issued: int, deadline: float) -> Claim | None:
+    async def claim(self, standing: Standing, plan: Plan, *, by: str, issued: int, deadline: float) -> Claim | None:
         """Claim the batch and its calls together. None if any of them changed since `standing` was read."""
         until = max(deadline, time.time()) + CLAIM_OUTLIVES_SEAL
-        claim = Claim(standing.batch, answers, by, max(now_micros(), issued), until)
-        entries = dict.fromkeys(standing.seen, claim.entry(batch=claim.batch, at=claim.at))
-        entries[records.claim_key(claim.batch)] = claim.entry(answers=answers, by=by, at=claim.at, until=until)
+        claim = Claim(standing.batch, plan.fingerprint(), by, max(now_micros(), issued), until, plan.begun())
+        entries = {
+            records.call_key(self._scope, key): claim.entry(batch=claim.batch, at=claim.at, marks=marks)
+            for key, marks in plan.keys().items()
+        }
+        entries[records.claim_key(claim.batch)] = claim.entry(
+            answers=claim.answers, by=by, at=claim.at, until=until, begun=claim.begun
+        )
         return claim if await self._store.write(entries, expect=standing.seen) else None
 
     async def recorded(self, inquiries: Sequence[Inquiry]) -> dict[str, Settled]:
@@ -75,6 +88,7 @@ class Ledger:
                     closing[name] = records.encode(
                         MAX_LIFETIME + CLAIM_OUTLIVES_SEAL,
                         closed=inquiry.close,
+                        marks=inquiry.marks,
                         settled=records.pack_settled(said),
                         at=max(now_micros(), inquiry.issued),
                     )
@@ -95,7 +109,7 @@ class Ledger:
     async def _look_up(self, inquiry: Inquiry, raw: bytes | None) -> Settled | None:
         record = records.decode(raw)
         batch = inquiry.batch
-        if record is not None and record["at"] >= inquiry.issued:
+        if record is not None and inquiry.is_about(record):
             if "closed" in record:
                 return records.unpack_settled(record["settled"])
             batch = record["batch"]
@@ -117,7 +131,7 @@ class Ledger:
             if time.time() < patient_until:
                 await asyncio.sleep(next(delays))
             elif await step.forbid():
-                return outcomes.NEVER_STARTED
+                return claim.never_started(key)
 
 
 def said(inquiries: Sequence[Inquiry], found: Mapping[str, Settled]) -> dict[str, Settled]:

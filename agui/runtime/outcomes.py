@@ -10,15 +10,11 @@ TIMED_OUT = Settled(
 INTERRUPTED = Settled("Outcome unknown: the run ended before this call had a result.", "unknown")
 UNCHECKED = Settled("Outcome unknown: the record of this call could not be read. Check before repeating it.", "unknown")
 NEVER_STARTED = Settled("Not run: the server stopped before it started this call.", "not-run")
+NEVER_RESUMED = Settled("Stopped at a pause before it finished: the server failed before it could go on.", "error")
 UNFINISHED = Settled("This call started, then paused for an answer. It has not finished.", "error")
 ERASED = Settled("This call was settled, but its result has since been erased.", "ok")
 IN_BACKGROUND = Settled("The work goes on in the background.", "ok")
 CANCELLED = "the user cancelled it"
-
-
-async def never_started() -> Settled:
-    """Work for a claimed call that will not be started after all."""
-    return NEVER_STARTED
 
 
 def no_record(why: str, status: Status = "unknown") -> Settled:
@@ -30,3 +26,7 @@ def stopped(pause: Pause | None, why: str, status: Status = "not-run") -> Settle
     if pause is None or pause.kind == "approval":
         return Settled(f"Not run: {why}.", status)
     return Settled(f"Stopped at a pause before it finished: {why}.", "error" if status == "not-run" else status)
+
+
+def subagent_stopped(why: str) -> Settled:
+    return Settled(f"The subagent stopped at a pause before it finished: {why}.", "error")

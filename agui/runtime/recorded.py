@@ -58,7 +58,7 @@ async def run_once(run: Run, body: Body) -> Ending:
 
 async def _repeat_results(run: Run) -> None:
     for answer in run.answers:
-        settled = await run.settle(answer.key, outcomes.never_started)
+        settled = await run.recall(answer.key)
         if answer.pause.call and not settled.pauses:
             await run.emit_result(answer.key, settled)
 

@@ -8,6 +8,7 @@ call:<scope and key>     the latest batch that claimed a call, or the result tha
 
 import json
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +16,7 @@ from agui.interrupts.hashing import digest
 from agui.interrupts.packing import pack_pause, unpack_pause
 from agui.interrupts.seal import Scope
 from agui.protocol import codec
+from agui.runtime import outcomes
 from agui.runtime.source import Settled
 from agui.stores.base import Entry, StoreError
 
@@ -31,6 +33,11 @@ class Claim:
     """Microseconds since the epoch, like `Pause.issued`."""
     until: float
     """When its records may be forgotten, in seconds since the epoch."""
+    begun: Sequence[str] = ()
+    """The calls that had started before the pause."""
+
+    def never_started(self, key: str) -> Settled:
+        return outcomes.NEVER_RESUMED if key in self.begun else outcomes.NEVER_STARTED
 
     @property
     def next_batch(self) -> str:
@@ -73,7 +80,9 @@ def decode(raw: bytes | None) -> dict[str, Any] | None:
 
 def decode_claim(batch: str, raw: bytes | None) -> Claim | None:
     record = decode(raw)
-    return None if record is None else Claim(batch, record["answers"], record["by"], record["at"], record["until"])
+    if record is None:
+        return None
+    return Claim(batch, record["answers"], record["by"], record["at"], record["until"], record["begun"])
 
 
 def pack_settled(settled: Settled) -> dict[str, Any]:

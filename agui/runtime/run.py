@@ -5,8 +5,10 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any
 
 from agui.dialects.standard import Dialect, Event
+from agui.interrupts.calls import HistoryCalls
 from agui.interrupts.pause import Call
 from agui.interrupts.seal import Scope
+from agui.runtime import outcomes
 from agui.runtime.claimed import ClaimedWork
 from agui.runtime.guard import Guard, result_event
 from agui.runtime.source import Answer, Caller, Settled
@@ -50,6 +52,10 @@ class Run:
         self.carry: Any = None
         self.pending: Sequence[Call] = ()
         self.held: Sequence[Call] = ()
+        self.recovered: Mapping[str, Settled] = {}
+        """The results that the gate gave, by call id. Some come from records, of replies that were lost."""
+        self.memo: dict[Any, Any] = {}
+        """For the source to keep things in between `check` and `run`."""
         self.usage: list[dict[str, Any]] = []
         """Wire-form entries for the terminal event; the source fills it."""
         self.replied_early = False
@@ -75,14 +81,31 @@ class Run:
         await self.emit([result_event(call_id, settled)])
 
     async def end_subagent(self, event: Event) -> None:
-        """Send the event that ends a subagent, after closing whatever it left open."""
+        """Send the event that ends a failed subagent, after closing whatever it left open."""
         owner = event["subagentRunId"]
         open_items = [item for item in self._guard.order.closing_events() if item.get("subagentRunId") == owner]
-        await self.emit([*(item for item in open_items if not item["type"].startswith("SUBAGENT_")), event])
+        calls = HistoryCalls(self.transcript())
+        results = [
+            result_event(call.id, outcomes.INTERRUPTED, owner)
+            for call in calls.unanswered()
+            if calls.owners.get(call.id) == owner
+        ]
+        await self.emit([*(item for item in open_items if not item["type"].startswith("SUBAGENT_")), *results, event])
+
+    async def edit_calls(self, edits: Mapping[str, str]) -> None:
+        """Put edited arguments, by call id, into the client's history. Each must be `codec.dumps_text(editedArgs)`."""
+        if edits:
+            changes = {call_id: {"arguments": arguments} for call_id, arguments in edits.items()}
+            await self._guard.restate(with_calls_changed(self.transcript(), changes))
 
     async def edit_call(self, call_id: str, arguments: str) -> None:
-        """Put edited arguments into the client's history. They must be `codec.dumps_text(editedArgs)`."""
-        await self._guard.restate(with_arguments(self.transcript(), call_id, arguments))
+        await self.edit_calls({call_id: arguments})
+
+    async def recall(self, key: str) -> Settled:
+        """The outcome of claimed work that another run did."""
+        if self.claimed is None:
+            raise RuntimeError("this run has no claim")
+        return await self.settle(key, self.claimed.abandon(key))
 
     async def settle(
         self,
@@ -113,13 +136,20 @@ class Run:
             claimed.mark_started(nested)
 
 
-def with_arguments(messages: list[dict[str, Any]], call_id: str, arguments: str) -> list[dict[str, Any]]:
-    """A copy of the history in which one call has other arguments."""
+def with_calls_changed(
+    messages: list[dict[str, Any]], changes: Mapping[str, Mapping[str, str]]
+) -> list[dict[str, Any]]:
+    """A copy of the history in which calls, by id, have other `arguments` or a `signature`."""
 
-    def edited(call: dict[str, Any]) -> dict[str, Any]:
-        return {**call, "function": {**call["function"], "arguments": arguments}} if call["id"] == call_id else call
+    def changed(call: dict[str, Any]) -> dict[str, Any]:
+        if (change := changes.get(call["id"])) is None:
+            return call
+        signed = {"encryptedValue": change["signature"]} if "signature" in change else {}
+        return {**call, "function": {**call["function"], "arguments": change["arguments"]}, **signed}
 
     return [
-        {**message, "toolCalls": [edited(call) for call in message["toolCalls"]]} if "toolCalls" in message else message
+        {**message, "toolCalls": [changed(call) for call in message["toolCalls"]]}
+        if "toolCalls" in message
+        else message
         for message in messages
     ]

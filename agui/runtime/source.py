@@ -52,6 +52,8 @@ class Answer:
     key: str
     """Names this answer's work to `Run.settle`: the call's id, if it has a call."""
     batch: str
+    by: str
+    """The caller who answered. On a repeat, the one who did so first."""
     cancelled: bool
     payload: Any = None
     """For an approval, always `{"approved": bool}` plus any of `reason`, `editedArgs` and `payload`."""

@@ -36,6 +36,7 @@ class Step:
         self._store = store
         self._claim = claim
         self._key = records.step_key(claim.batch, key)
+        self._never_started = claim.never_started(key)
         self._lease = records.lease_key(claim.batch, key)
         self._included = [records.step_key(claim.batch, other) for other in includes]
         self._running = claim.entry(lease=self._lease, holder=secrets.token_urlsafe(9), started=time.time())
@@ -62,7 +63,7 @@ class Step:
 
     async def forbid(self) -> bool:
         """Record that it never started, unless it just did."""
-        return await self.record(outcomes.NEVER_STARTED, expect={self._key: None})
+        return await self.record(self._never_started, expect={self._key: None})
 
     async def perform(
         self, work: Work, tell: Callable[[Settled], None], *, idempotent: bool, timeout: float | None, fresh: bool
@@ -125,7 +126,7 @@ class Step:
                 if await self._store.write(entries | {self._lease: Entry(b"1", LEASE_SECONDS)}, expect=expect):
                     return None
                 if self._included and raw is None and not fresh and (await self.read())[0] is None:
-                    return outcomes.NEVER_STARTED  # One of its calls was declared not run meanwhile.
+                    return self._never_started  # One of its calls was declared not run meanwhile.
             except StoreError as error:
                 failing_since = failing_since or time.monotonic()
                 if time.monotonic() - failing_since > STORE_PATIENCE_SECONDS:

@@ -130,7 +130,6 @@ class RunTask:
         return report
 
     async def _conclude(self, operation: Operation) -> Report:
-        failure: Exception | None = None
         try:
             try:
                 report = await self._proceed(operation)
@@ -144,12 +143,12 @@ class RunTask:
             # Unless it is ours, it leaked out of something that the source awaited.
             report = self._stop or _report_of(RuntimeError("the source raised CancelledError"))
         except Exception as error:
-            failure, report = error, _report_of(error)
+            report = _report_of(error)
         if self._interrupted and self._stop:
             self.done.uncancel()
             report = self._stop
         broken = report.outcome in ("error", "cancelled")
-        if broken and self.run.claimed and not isinstance(failure, NotStarted):
+        if broken and self.run.claimed:
             await self._wait_for_claimed(self.run.claimed)
         events = self._guard.close()
         if broken:
@@ -180,7 +179,7 @@ class RunTask:
         verdict = await gate.admit(self._busy)
         if verdict.claim:
             run.claimed = ClaimedWork(
-                run.store, verdict.claim, plan.keys(), fresh=verdict.fresh, on_started=self._interrupt_if_due
+                run.store, verdict.claim, list(plan.keys()), fresh=verdict.fresh, on_started=self._interrupt_if_due
             )
         await self._allow_interrupts()
         await self._carry_out(verdict)
@@ -189,7 +188,17 @@ class RunTask:
         run.answers, run.carry, run.pending = verdict.answers, plan.shared.get("carry"), plan.pending
         run.held = plan.held if verdict.claim else ()
         await self._notify(lambda observer: observer.started(run))
-        return self._ended(await self._source.run(run), operation)
+        try:
+            return self._ended(await self._source.run(run), operation)
+        except NotStarted as failure:
+            if not run.answers:
+                raise
+            # Every client has been told that its answers were taken, so each needs the pauses again.
+            refusals = [Refusal(failure.code, str(failure))]
+            interrupts = seal_interrupts(run, [item.seal for item in plan.opened], self._sealer, refusals)
+            return Report(
+                outcome="refused", code=failure.code, message=str(failure), refusals=refusals, interrupts=interrupts
+            )
 
     async def _carry_out(self, verdict: Verdict) -> None:
         """Tell the client what the gate decided, and clear its history of results that it made up."""
@@ -204,6 +213,7 @@ class RunTask:
         if results:
             await run.emit([result_event(key, result) for key, result in results.items()])
         if replaced or results:
+            run.recovered = results
             run.messages = run.transcript()
 
     def _refused(self, verdict: Verdict) -> Report:
@@ -224,7 +234,7 @@ class RunTask:
 
     async def _wait_for_claimed(self, claimed: ClaimedWork) -> None:
         for key in list(claimed.unstarted):
-            claimed.start(key, outcomes.never_started)
+            claimed.start(key, claimed.abandon(key))
         with suppress(TimeoutError):
             async with asyncio.timeout_at(self._give_up_at) as self._waiting:
                 if claimed.outcomes:

@@ -1,14 +1,18 @@
 """Each resume here goes to a replica with an empty store, unless the test is about the store."""
 
 import asyncio
+import functools
 import itertools
 import os
 import time
+import uuid
 from dataclasses import dataclass
-from typing import Literal
+from datetime import datetime
+from decimal import Decimal
+from typing import Annotated, Literal
 
 import pytest
-from pydantic import BaseModel, field_validator
+from pydantic import BaseModel, Field, SecretStr, field_validator
 
 from agui import Agent, AskCancelled, Context, Question
 from agui.interrupts import read_binding
@@ -287,3 +291,58 @@ async def test_a_pause_from_another_contract_version_is_stale(call):
     refused = await elsewhere(deployed(2), (await converse(deployed(1))).answer({"row": 4}))
     assert refused.code == "stale"
     assert "Not run" not in refused.results[0]
+
+
+class Aliased(BaseModel):
+    price: int = Field(serialization_alias="Price")
+
+
+def wrongly_annotated() -> int:
+    return Quote(1)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        uuid.uuid4,
+        datetime.now,
+        lambda: Decimal("1.10"),
+        lambda: [Seat(row=1)],
+        lambda: Aliased(price=1),
+        lambda: (1, "a"),
+        wrongly_annotated,
+    ],
+)
+async def test_a_value_comes_back_from_once_as_it_went_in(make):
+    made, got = [], []
+
+    @functools.wraps(make, assigned=["__annotations__"] if make is wrongly_annotated else [], updated=[])
+    def watched():
+        made.append(make())
+        return made[0]
+
+    async def it(ctx: Context):
+        got.append(await ctx.once("value", watched))
+        await ctx.ask(bool, "Sure?")
+
+    await converse(with_tool(it), True)
+    assert got == made * 2
+
+
+class Login(BaseModel):
+    password: SecretStr
+
+
+async def test_once_refuses_a_value_that_it_would_damage(caplog):
+    async def it(ctx: Context):
+        return await ctx.once("login", lambda: Login(password="a secret"))
+
+    assert (await converse(with_tool(it))).text == "Error: the tool failed (TypeError)."
+    assert "ctx.once cannot keep this Login" in caplog.text
+
+
+async def test_a_pattern_that_only_pydantic_can_read_is_still_enforced():
+    async def it(ctx: Context):
+        return await ctx.ask(Annotated[str, Field(pattern=r"^\p{L}+$")], "Name?")
+
+    assert (await converse(with_tool(it), "123", "Zoë")).text == "Zoë"

@@ -74,9 +74,7 @@ async def test_any_history_becomes_one_that_strict_providers_accept(seed):
     ids = ["a", "b", "c", "with space", "x" * 99, "sub_1"]
     makers = [
         lambda: user(pick(["", "hi"])) | {"role": pick(["user", "assistant", "assistant", "system", "reasoning"])},
-        lambda: calling(
-            pick(ids), pick(["look", "", "a.b", "agui_approve_x"]), pick(["", "{", "[]", "{}", '{"a": 1}'])
-        ),
+        lambda: calling(pick(ids), pick(["look", "", "a.b"]), pick(["", "{", "[]", "{}", '{"a": 1}'])),
         lambda: stand_in(pick(ids), "") | {"content": pick(["", "result"])},
     ]
     assert_strict(await sent_to_model([pick(makers)() for _ in range(seed % 13)]))

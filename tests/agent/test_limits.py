@@ -1,6 +1,6 @@
 import pytest
 
-from agui import Agent, Limits
+from agui import Agent, Before, Limits
 from agui.models import Reply, ScriptedModel, ToolCall, Usage
 from tests.support.replica import (
     CANCEL,
@@ -101,3 +101,17 @@ async def test_subagent_calls_are_counted_apart():
     paused = await Replica(root).say()
     assert figures(paused)["name"] == "subagent_calls"
     assert (await elsewhere(root, paused.answer(True))).text == "One. | Two."
+
+
+async def test_a_held_call_that_is_hidden_meanwhile_does_not_run():
+    agent, ran = desk(refund("A1"), refund("B2"), approval=False)
+    agent._limits = Limits(tool_calls=1)
+    paused = await Replica(agent).say()
+    agent.before_model(lambda ctx, call: Before(hide=["issue_refund"]))
+    assert ((await elsewhere(agent, paused.answer(True))).results[0][:7], len(ran)) == ("Not run", 1)
+
+
+async def test_a_call_that_the_client_would_run_anyway_is_not_held():
+    agent, _ = desk(refund(), ToolCall("paint", id="front"), approval=False)
+    agent._limits = Limits(tool_calls=1)
+    assert (await Replica(agent).say(tools=[{"name": "paint", "description": ""}])).pending == ["front"]

@@ -1,15 +1,19 @@
 import asyncio
+import random
 
+import jsonpatch
 import pytest
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from agui import Agent, Context
+from agui.agent.diff import make_patch
 from agui.dialects import TANSTACK
 from agui.models import ScriptedModel, ToolCall
 from tests.support.replica import (
     Replica,
     ask_for,
     calls_then_report,
+    elsewhere,
     until,
 )
 
@@ -105,3 +109,29 @@ async def test_output_that_never_fits_fails():
     assert (
         await Replica(Agent("desk", model=ScriptedModel(lambda _: "Prose."), output=Cart)).say()
     ).code == "invalid-output"
+
+
+class Stock(BaseModel):
+    count: int = Field(0, ge=0)
+    name: str = None
+
+
+async def test_state_that_would_be_refused_later_is_never_sent():
+    agent = Agent("shop", model=calls_then_report(ToolCall("take")), state=Stock)
+    agent.tool(name="take")(lambda ctx: setattr(ctx.state, "count", -1))
+    failed = await Replica(agent).say()
+    assert (failed.code, failed.state) == ("invalid-state", {"count": 0, "name": None})
+    assert (await elsewhere(agent, failed.next("thanks"))).text == "Welcome."
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_a_patch_of_a_large_state_gives_the_new_one(seed):
+    chance = random.Random(seed)
+    before = {"a/b": [{"n": n, "tags": [n]} for n in range(500)], "gone": 1}
+    rows = [dict(row) for row in before["a/b"]]
+    at = chance.randrange(500)
+    rows[at : at + chance.choice([0, 1, 3, 200])] = [{"n": "new"}] * chance.choice([0, 1, 2])
+    now = {"a/b": rows, "new~": True}
+    patch = make_patch(before, now)
+    assert jsonpatch.apply_patch(before, patch) == now
+    assert len(patch) < 12

@@ -1,14 +1,15 @@
 import asyncio
 import contextvars
 import datetime
+import functools
 import json
 import threading
 from typing import Annotated, Literal
 
 import pytest
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, BeforeValidator, Field
 
-from agui import Agent, Caller, Context, ToolError
+from agui import Agent, Approval, Caller, Context, ToolError
 from agui.dialects import TANSTACK
 from agui.models import CallArguments, CallStart, Model, ModelError, Reply, ScriptedModel, ToolCall, Usage
 from agui.protocol import TextPart
@@ -276,3 +277,34 @@ async def test_tanstack_gets_a_bad_output_back():
     running = await replica.post((await replica.say()).answer(True))
     assert (await replica.post(running.answer({"town": "Oslo"}))).code == "invalid-tool-output"
     assert (await replica.post(running.answer({"city": "Oslo"}))).text == '{"city":"Oslo"}'
+
+
+async def test_what_a_partial_binds_is_neither_shown_nor_open_to_the_model():
+    def search(query: str, key: str, ctx: Context | None = None):
+        """Search."""
+        return f"{query} {key} {ctx.caller.id}"
+
+    agent = agent_calling(ToolCall("search", {"query": "q"}), ToolCall("search", {"query": "q", "key": "mine"}))
+    agent.tool(name="search")(functools.partial(search, key="a secret"))
+    assert (await Replica(agent).say()).text.startswith("q a secret alice | Error: Invalid arguments")
+    (spec,) = agent.model.requests[0].tools
+    assert (spec.description, list(spec.parameters["properties"])) == ("Search.", ["query"])
+
+
+async def test_not_a_number_does_not_get_past_a_rule():
+    def it(amount: float): ...
+
+    assert "Invalid arguments" in await result_of(
+        it, {"amount": "NaN"}, approval=Approval(when=lambda amount: amount > 50)
+    )
+
+
+async def test_a_validator_that_crashes_on_a_clients_output_does_not_jam_the_thread():
+    agent = agent_calling(ToolCall("locate", id="front"))
+
+    @agent.frontend_tool
+    def locate() -> Annotated[str, BeforeValidator(lambda value: value["city"])]: ...
+
+    assert (
+        "no valid output" in (await elsewhere(agent, (await Replica(agent).say()).next(stand_in("front", None)))).text
+    )

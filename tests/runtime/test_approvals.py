@@ -253,3 +253,18 @@ async def test_declaring_a_tool_neither_lifts_its_approval_nor_shadows_it():
 def test_the_dialect_is_known_by_its_marks(setting, header, metadata, name):
     request = read_input(ask_for("", runId="r", messages=[user("hi") | {"metadata": metadata}]))
     assert choose_dialect(setting, {"x-run-id": header} if header else {}, request).name == name
+
+
+@pytest.mark.parametrize("answer", [True, CANCEL])
+async def test_what_needs_a_manager_waits_until_the_caller_has_answered(answer):
+    rule = Approval(approver=lambda caller, amount: (caller.id == "manager") == (amount > 100))
+    agent, ran = desk(refund("A1", 900), refund("B2", 20), approval=rule)
+    replica = Replica(agent)
+    first = await replica.say()
+    second = await replica.post(first.answer(answer))
+    if answer is CANCEL:
+        assert (second.outcome, len(second.results), ran) == ("success", 2, [])
+        return
+    assert (await replica.post(second.answer(True))).faults == ["not-approver"]
+    await replica.post(second.answer(True), answerer=Caller("manager"))
+    assert ran == [("B2", 20), ("A1", 900)]

@@ -199,7 +199,7 @@ async def test_work_that_the_store_would_not_start_can_be_sent_again(monkeypatch
     replica = Replica(agent, store=FlakyStore())
     replica.store.fail_write = lambda entries: any(key.startswith("step:") for key in entries)
     request = (await replica.say()).answer(True)
-    assert ((await replica.post(request)).code, ran) == ("store-unavailable", [])
+    assert ((await replica.post(request)).faults, ran) == (["store-unavailable"], [])
     del replica.store.fail_write
     assert ((await replica.post(request)).results, len(ran)) == (["refunded 20"], 1)
 
