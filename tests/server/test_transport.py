@@ -7,6 +7,7 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 
+import httpx
 import pytest
 
 from tests.server.wire import (
@@ -128,6 +129,17 @@ def test_a_request_head_that_never_ends_is_cut_off(impatient, sent):
             received += connection.recv(65536)
         connection.sendall(b"GET /age")
     assert read_until_closed(connection) == b""
+
+
+def test_a_head_past_the_limit_is_refused(served):
+    with connect(served) as connection:
+        connection.sendall(b"GET /agents HTTP/1.1\r\nCookie: " + b"x" * 1_000_000)
+        assert connection.recv(65536).startswith(b"HTTP/1.1 431")
+
+
+def test_large_heads_do_not_add_up_on_one_connection(served):
+    with httpx.Client(trust_env=False, headers={"Cookie": "x" * 60_000}) as client:
+        assert [client.get(f"{served.url}/agents").status_code for _ in range(3)] == [200] * 3
 
 
 def test_a_declared_length_past_the_limit_is_refused_unread(served):

@@ -7,7 +7,7 @@ from starlette.requests import Request
 
 from agui.durable.records import DurableError
 from agui.protocol import codec
-from agui.protocol.reading import MAX_ID_LENGTH
+from agui.protocol.reading import MAX_ID_LENGTH, InputError, check_before_parsing
 from agui_server.bodies import read_body
 from agui_server.errors import HttpError
 from agui_server.replies import RETRY_SOON
@@ -66,7 +66,11 @@ def page(name: str, items: list[Any], cursor: str | None) -> dict[str, Any]:
 async def read_object(request: Request, settings: Settings) -> dict[str, Any]:
     """No body counts as an empty object."""
     try:
-        body = codec.loads(await read_body(request, settings) or b"{}")
+        data = await read_body(request, settings)
+        check_before_parsing(data)
+        body = codec.loads(data or b"{}")
+    except InputError as error:
+        raise HttpError(400, "invalid-json", str(error)) from None
     except codec.JsonError as error:
         raise HttpError(400, "invalid-json", f"The request body is not valid JSON: {error}.") from None
     if not isinstance(body, dict):
