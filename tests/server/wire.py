@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 import httpx
 
+from agui.protocol.fold import Fold
 from tests.support.serving import PATIENCE
 
 EVERYTHING = "tests.server.agents:everything"
@@ -44,9 +45,11 @@ def interrupts_of(events):
 def answer(body, events, payload=True):
     """The request that gives every pause of `events` the same answer. None cancels."""
     entry = {"status": "cancelled"} if payload is None else {"status": "resolved", "payload": payload}
-    snapshots = [event["messages"] for event in events if event["type"] == "MESSAGES_SNAPSHOT"]
+    history = Fold(body["messages"])
+    for event in events:
+        history.apply(event)
     resume = [{"interruptId": interrupt["id"], **entry} for interrupt in interrupts_of(events)]
-    return {**body, "runId": uuid.uuid4().hex, "messages": [body["messages"], *snapshots][-1], "resume": resume}
+    return {**body, "runId": uuid.uuid4().hex, "messages": history.messages(), "resume": resume}
 
 
 def refusal(response):
