@@ -23,7 +23,8 @@ async def catch_up(stored: Stored, source: Source, run: Run) -> Ending | None:
     restored = await restore(stored, run.scope)
     messages = [message for message in restored.messages if message["role"] != "activity"]
     calls = HistoryCalls(messages)
-    seals = [stored.sealer.open(entry["interruptId"], run.scope) for entry in run.request["resume"]]
+    tokens = dict.fromkeys(entry["interruptId"] for entry in run.request["resume"])
+    seals = [stored.sealer.open(token, run.scope) for token in tokens]
     answered = dict.fromkeys(seal.pause.anchor.id for seal in seals if seal and seal.pause.anchor)
     if not messages or None in seals or answered.keys() - calls.by_id.keys():
         return None

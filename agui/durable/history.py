@@ -55,7 +55,8 @@ async def _open_pause(stored: Stored, scope: Scope, waiting: Waiting | None) -> 
     """One that was answered in a fork stays: answering it here is what brings its recorded results to this thread."""
     if waiting is None or waiting.deadline * 1_000_000 < now_micros():
         return None
-    if (await pauses.standing_of(stored.store, scope, waiting)).closed:
+    standing = await pauses.standing_of(stored.store, scope, waiting)
+    if standing.closed and not (standing.claim and await pauses.is_stranded(stored.store, waiting)):
         return None
     return (await pauses.load_pauses(stored.store, [waiting.key]))[0]
 

@@ -114,8 +114,7 @@ class Inbox:
     async def _needs_answer(self, record: PauseRecord) -> bool:
         standing = await pauses.standing_of(self._stored.store, record.scope, record)
         if standing.claim and standing.closed:
-            # The store or the server failed between the claim and the decision's record, so nothing has run.
-            return not await self._stored.decisions.concerns(record.key, record.caller)
+            return await pauses.is_stranded(self._stored.store, record)
         return not standing.claim and not standing.closed
 
     async def _request(self, record: PauseRecord) -> dict[str, Any]:

@@ -150,6 +150,12 @@ async def is_unanswered(store: Store, scope: Scope, pause: PauseRecord | Waiting
     return not standing.claim and not standing.closed
 
 
+async def is_stranded(store: Store, pause: PauseRecord | Waiting) -> bool:
+    """Of a pause that was claimed in its own thread: whether nothing came of that, and it needs its answer again."""
+    decision, again = await store.get([f"decision:{pause.key}", f"again:{pause.key}"])
+    return decision is None or again is not None
+
+
 async def revoke(store: Store, scope: Scope, pauses: Iterable[PauseRecord | Waiting], why: str) -> None:
     """Make the seals of unanswered pauses stale, wherever a client still holds them."""
     result = Settled(f"Stopped while it waited for an answer: {why}.", "cancelled")

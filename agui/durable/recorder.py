@@ -22,6 +22,7 @@ from agui.runtime.observer import Report
 from agui.runtime.run import Run
 from agui.runtime.source import RunFailure
 from agui.runtime.step import backoff
+from agui.stores.base import Entry
 
 MAX_THREAD_BYTES = 64 * 1024 * 1024
 _CLAIMANT_SECONDS = 3.0
@@ -79,6 +80,7 @@ class Recorder:
                     continue
             if paused and paused.waiting:
                 paused.waiting.taker = run.run_id
+                draft.entries[f"again:{paused.waiting.key}"] = None
             await self._add_decision(draft, fresh)
             if not self._from_inbox or (paused and paused.id == thread.checkpoint):
                 draft.take(content)
@@ -113,9 +115,10 @@ class Recorder:
             return None
         messages = run.transcript()
         save = self._save("ended", report.outcome, messages)
-        save.not_started = report.code == "store-unavailable"
-        if report.interrupts:
+        save.not_started = report.outcome == "refused" or report.code == "store-unavailable"
+        if report.interrupts and not save.not_started:
             save.pause = self._pause_record(report.interrupts, messages)
+            save.not_started = save.pause.batch == self._batch  # A source may give the same pauses back by itself.
             rest = {name: run.request[name] for name in ("tools", "context", "forwardedProps") if name in run.request}
             save.request_page = save.content.add({**rest, "dialect": run.dialect.name})
         return save
@@ -181,7 +184,10 @@ class Recorder:
             return
         if not save.not_started:
             paused.waiting = None
-        elif thread.owner == run_id:
+            return
+        paused.waiting.taker = None
+        draft.entries[f"again:{paused.waiting.key}"] = Entry(b"1", max(paused.waiting.deadline - time.time(), 1))
+        if thread.owner == run_id:
             thread.move_to(paused)
 
     def _add_checkpoint(self, draft: Draft, save: Save, pause: PauseRecord | None) -> None:

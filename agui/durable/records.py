@@ -5,6 +5,7 @@ events:<run>                                        its log
 thread:<thread>, page:<thread>:<digest>             a thread's head, and its content
 paged:<thread>                                      its client loads pages, and sends only new messages
 pause:<pause>                                       an open batch of interrupts
+again:<pause>                                       its answers were taken but could not start; they may be sent again
 decision:<pause>, detail:<pause>                    who answered it and when; what was asked and answered
 
 Indexes: runs:<thread>, threads:<agent and caller>, inbox:<agent[ and thread id]>, decided:<agent and caller> and

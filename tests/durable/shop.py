@@ -31,7 +31,7 @@ async def obey(request):
 
 
 shop = Agent("shop", model=ScriptedModel(obey))
-TOOLS = ("pay", "refund", "hurry", "seat", "report", "slow", "count")
+TOOLS = ("pay", "refund", "audit", "hurry", "seat", "report", "slow", "count")
 
 
 async def carry_out(ctx, verb, order):
@@ -49,6 +49,11 @@ async def pay(ctx: Context, order: str) -> str:
 @shop.tool(approval=Approval(approver=lambda caller: caller.id == "manager"))
 async def refund(ctx: Context, order: str) -> str:
     return await carry_out(ctx, "refunded", order)
+
+
+@shop.tool(approval=Approval(approver=lambda caller: caller.id == "bob"))
+async def audit(ctx: Context, order: str) -> str:
+    return await carry_out(ctx, "audited", order)
 
 
 @shop.tool(approval=Approval(expires_in=0.2))

@@ -91,18 +91,28 @@ async def test_a_batch_is_answered_whole_and_a_bad_answer_leaves_it_open(world):
 
 
 async def test_nobody_sees_or_answers_what_is_not_theirs(world):
-    await world.ann.tab().say("pay A, refund B")
-    pay, refund = await world.ann.inbox()
-    assert await world.manager.inbox() == [refund]
-    assert refusal(await world.manager.call("GET", f"/interrupts/{pay['id']}")) == (404, "unknown-interrupt")
-    resume = [{"interruptId": item["id"], "status": "resolved", "payload": True} for item in (pay, refund)]
+    await world.ann.tab().say("audit A, refund B")
+    audit, refund = await world.ann.inbox()
+    assert (await world.bob.inbox(), await world.manager.inbox()) == ([audit], [refund])
+    assert refusal(await world.manager.call("GET", f"/interrupts/{audit['id']}")) == (404, "unknown-interrupt")
+    resume = [{"interruptId": item["id"], "status": "resolved", "payload": True} for item in (audit, refund)]
     path = f"/interrupts/{refund['id']}"
     assert refusal(await world.manager.call("POST", path, {"resume": resume})) == (403, "not-approver")
     assert refusal(await world.manager.at("teller").call("GET", path)) == (404, "unknown-interrupt")
-    resume[1] = {"interruptId": refund["id"], "status": "cancelled"}
-    assert (await world.ann.call("POST", path, {"resume": resume})).status_code == 202
-    await world.ann.settled(pay["threadId"])
-    assert notes("ran") == ["A"]
+    withdrawn = [{**entry, "status": "cancelled"} for entry in resume]
+    assert (await world.ann.call("POST", path, {"resume": withdrawn})).status_code == 202
+    await world.ann.settled(audit["threadId"])
+    assert (notes("ran"), await world.ann.inbox()) == ([], [])
+
+
+async def test_the_requester_answers_their_part_and_then_the_manager_theirs(world):
+    tab = await world.ann.tab().say("pay A, refund B")
+    assert await world.manager.inbox() == []
+    assert (await world.ann.decide(*await world.ann.inbox())).status_code == 202
+    assert (await world.manager.decide(*await eventually(world.manager.inbox))).status_code == 202
+    restored = await world.ann.settled(tab.thread)
+    assert (notes("ran"), restored["interrupts"], await world.ann.inbox()) == (["A", "B"], [], [])
+    assert (await tab.answer()).messages == restored["messages"]
 
 
 async def test_a_question_is_answered_through_the_inbox(world):
