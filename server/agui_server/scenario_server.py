@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from agui.conformance import scenarios
 from starlette.responses import Response
 
+from agui.conformance import scenarios
 from agui.runtime.run import Run
 from agui.runtime.source import Caller, Ending, RunFailure, Source
 from agui_server.app import Server

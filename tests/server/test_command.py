@@ -148,7 +148,6 @@ def test_the_proxy_sends_its_headers_upstream():
 
 def test_scenarios_are_listed_and_sent_byte_for_byte():
     from agui.conformance import scenarios
-
     from agui.protocol.reading import read_input
 
     with serving("--scenarios") as served:
