@@ -1,6 +1,6 @@
 """What the proxy keeps in the store about an upstream's threads and pauses.
 
-A resume needs none of it. It tells a repeated interrupt from a new one, and without it the proxy errs on the safe side.
+A resume works without it. It tells a repeated interrupt from a new one, and an open pause from one that was replaced.
 """
 
 import hashlib
@@ -39,39 +39,55 @@ class PauseNote:
     held: list[list[str]] = field(default_factory=list)
 
 
+@dataclass(slots=True, kw_only=True)
+class ThreadNote:
+    moves: int = 0
+    """How often the conversation has had to leave an upstream thread that was stuck."""
+    batch: str | None = None
+    """The pause that the upstream raised last, or None if that is not known."""
+    ids: list[str] = field(default_factory=list)
+    """The upstream's ids of its interrupts. An empty one stands for an interrupt without an id."""
+
+
 class Notes:
     def __init__(self, store: Store) -> None:
         self._store = store
 
     async def pause(self, identity: str) -> PauseNote | None:
-        fields = await self._read(f"proxy:pause:{identity}")
-        return None if fields is None else PauseNote(**fields)
+        [fields] = await self._read(f"proxy:pause:{identity}")
+        return PauseNote(**fields) if fields else None
 
     async def keep_pause(self, identity: str, note: PauseNote) -> None:
         await self._write(f"proxy:pause:{identity}", asdict(note))
 
-    async def mark(self, identity: str, generation: int, state: Literal["sent", "closed"]) -> None:
-        """Say how far an answer has come, unless a later pause has taken the note."""
-        note = await self.pause(identity) or PauseNote()
-        if note.generation <= generation:
-            await self.keep_pause(identity, replace(note, generation=generation, state=state, since=now_micros()))
+    async def mark(self, identity: str, generation: int, state: Literal["sent", "closed"]) -> PauseNote | None:
+        """Say how far an answer has come, unless a later pause has taken the note. Returns the note as it was."""
+        note = await self.pause(identity)
+        if note and note.generation > generation:
+            return None
+        marked = replace(note or PauseNote(), generation=generation, state=state, since=now_micros())
+        await self.keep_pause(identity, marked)
+        return note
 
-    async def moves(self, thread: str) -> int:
-        """How often the conversation has had to leave an upstream thread that was stuck."""
-        fields = await self._read(f"proxy:thread:{thread}")
-        return 0 if fields is None else int(fields["moves"])
+    async def thread(self, thread: str) -> ThreadNote:
+        moves, latest = await self._read(f"proxy:thread:{thread}", f"proxy:latest:{thread}")
+        return ThreadNote(**moves, **latest)
 
     async def keep_moves(self, thread: str, moves: int) -> None:
         await self._write(f"proxy:thread:{thread}", {"moves": moves})
 
-    async def _read(self, key: str) -> dict[str, Any] | None:
+    async def keep_latest(self, thread: str, batch: str | None, ids: list[str]) -> None:
+        await self._write(f"proxy:latest:{thread}", {"batch": batch, "ids": ids})
+
+    async def _read(self, *keys: str) -> list[dict[str, Any]]:
+        """The fields of each note; none for one that is missing or cannot be read."""
         try:
-            [value] = await self._store.get([key])
+            values = await self._store.get(keys)
         except StoreError as error:
             logger.warning("could not read a note from the store: %s", error)
-            return None
-        fields: dict[str, Any] = codec.loads(value) if value else {}
-        return fields if fields.pop("v", None) == VERSION else None
+            return [{} for _ in keys]
+        notes: list[dict[str, Any]] = [codec.loads(value) if value else {} for value in values]
+        return [fields if fields.pop("v", None) == VERSION else {} for fields in notes]
 
     async def _write(self, key: str, fields: dict[str, Any]) -> None:
         try:

@@ -34,7 +34,7 @@ class OlderForms:
             event = self._name_thinking(event)
         elif kind not in EVENT_MODELS:
             return event
-        if nulls := [key for key, value in event.items() if value is None and key not in _DATA_FIELDS]:
+        if nulls := {key for key, value in event.items() if value is None and key not in _DATA_FIELDS}:
             self._repairs["null-field"] += len(nulls)
             event = {key: value for key, value in event.items() if key not in nulls}
         if "_" in "".join(event):

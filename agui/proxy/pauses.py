@@ -88,7 +88,9 @@ class PauseMaker:
         if note.state != "open":
             # Once the client holds the earlier call's result, the same id is a later call.
             return not any(upstream_id(tracked.id) in self._tracker.history.results for tracked in made)
-        return [call and list(call.call[1:]) for call in calls] == [call and call[1:] for call in note.calls]
+        # By value: LangGraph spells the arguments one way in its stream and another in its snapshots.
+        noted = [call and _action_of(Call(*call)) for call in note.calls]
+        return [tracked and _action_of(tracked.call) for tracked in calls] == noted
 
     def _find_calls(self) -> list[Tracked | None]:
         free = self._tracker.unanswered()

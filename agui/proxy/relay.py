@@ -6,7 +6,6 @@ import uuid
 from collections import Counter
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 from agui.dialects import TANSTACK
@@ -28,7 +27,7 @@ from agui.runtime import outcomes
 from agui.runtime.guard import result_event
 from agui.runtime.recorded import Emit, run_once
 from agui.runtime.run import Run
-from agui.runtime.sealing import ERROR_KEY, client_tool_pause
+from agui.runtime.sealing import client_tool_pause
 from agui.runtime.source import Answer, Ending, RunFailure, Settled
 
 logger = logging.getLogger("agui.proxy")
@@ -38,7 +37,7 @@ Exchange = Callable[[dict[str, Any], Run], AsyncGenerator[list[Any], None]]
 CARRY_VERSION = 1
 LINGER_SECONDS = 2.0
 """How long an upstream may keep its stream open after RUN_FINISHED, which a RUN_ERROR may still follow."""
-_MICROSOFT_IS_WAITING = "APPROVAL_RESUME_REQUIRED"
+_MICROSOFT_IS_WAITING = ("APPROVAL_RESUME_REQUIRED", "WORKFLOW_RESUME_REQUIRED")
 
 
 class Settings(NamedTuple):
@@ -56,6 +55,7 @@ class Relay:
         self._requests = Requests(run, settings.server_tools, self._repairs)
         self._tracker = Tracker(run, self._repairs)
         self._notes = Notes(run.store)
+        self._home = digest(*run.scope)
         self._emit: Emit = run.emit
         self._edits = {answer.key: edit for answer in run.answers if (edit := edit_in(answer)) is not None}
         self._unheard = False
@@ -66,10 +66,8 @@ class Relay:
             refuse_unsealed_answers(run.forwarded_props)
         try:
             ending = await run_once(run, self._converse)
-        except NotDelivered as failure:
-            if not run.answers:
-                raise
-            return self._ask_again(failure)
+        except NotDelivered:
+            raise  # The pauses stay open, so no edit is shown.
         except RunFailure:
             await self._show_edits()
             raise
@@ -88,8 +86,8 @@ class Relay:
             return await self._take_client_outputs()
         try:
             ending = await self._resume()
-        except NotDelivered:
-            raise
+        except NotDelivered as failure:
+            raise NotDelivered(f"{failure} Send the same answer again.", code=failure.code) from None
         except RunFailure:
             await self._settle_after_failure()
             raise
@@ -103,13 +101,22 @@ class Relay:
     async def _resume(self) -> Ending | None:
         """None if the answers are settled, but the upstream has yet to hear the conversation as it stands."""
         run, tracker, carry = self._run, self._tracker, self._run.carry
-        await self._notes.mark(carry["pause"], carry["generation"], "sent")
-        if self._is_withdrawal():
+        unsent = await self._notes.mark(carry["pause"], carry["generation"], "sent")
+        replaced = await self._was_replaced()
+        if replaced and not all(map(declined, run.answers)):
+            self._edits = {}
+            await self._emit([tracker.settle(call, call.declined or _OUT_OF_DATE) for call in tracker.unanswered()])
+            raise RunFailure("This interrupt is out of date: the conversation has moved on since.", code="stale")
+        if replaced or self._is_withdrawal():
             await self._emit([tracker.settle(call, call.declined or _NOT_RUN) for call in tracker.unanswered()])
             return None
         request = self._requests.to_resume(carry)
         try:
             stream = await self._stream(request, resumed=True)
+        except NotDelivered:
+            if unsent:
+                await self._notes.keep_pause(carry["pause"], unsent)
+            raise
         except UpstreamError:
             # An upstream that has lost the pause, or cannot take a cancel, need not fail a call that is not to run.
             if tracker.spoke or not tracker.calls or not all(map(declined, run.answers)):
@@ -118,12 +125,18 @@ class Relay:
             return None
         await self._notes.mark(carry["pause"], carry["generation"], "closed")
         self._unheard |= not tracker.spoke and self._user_spoke_since_pause()
-        await self._emit(tracker.settle_sealed(only_declined=True))
+        await self._emit([*tracker.settle_sealed(only_declined=True), *tracker.settle_workflow_questions()])
         try:
             ending = await self._ending(stream, request, asked_at=now_micros())
         except Stuck:
             raise _unvouched() from None
         return None if self._unheard and not (ending.pauses or ending.pending or ending.cancelled) else ending
+
+    async def _was_replaced(self) -> bool:
+        """Whether the upstream might take these answers for those of a later pause, which has the same id or none."""
+        run, latest = self._run, await self._notes.thread(self._home)
+        is_latest = latest.batch == digest(run.carry["pause"], run.carry["generation"])
+        return not is_latest and not set(latest.ids).isdisjoint(answer.pause.private["id"] for answer in run.answers)
 
     def _is_withdrawal(self) -> bool:
         """Whether the calls are better closed here than by the upstream."""
@@ -140,15 +153,16 @@ class Relay:
         await self._emit(results)
         # LangGraph knows its messages by id. Given a result under another id, it would hold two for one call for good.
         if langgraph_asks.was_asked(run.answers[0]) and (results or run.dialect is TANSTACK):
-            home = digest(*run.scope)
-            await self._notes.keep_moves(home, await self._notes.moves(home) + 1)
+            await self._notes.keep_moves(self._home, (await self._notes.thread(self._home)).moves + 1)
 
     async def _go_on(self) -> Ending:
         """An upstream thread that waits for an answer which cannot come is left for a new one."""
-        run = self._run
-        home = digest(*run.scope)
-        moves = await self._notes.moves(home) if run.answers or len(run.messages) > 1 else 0
-        if moves:
+        home = self._home
+        note = await self._notes.thread(home)
+        if note.batch and "" in note.ids:
+            # This request may lead to another pause without an id, even if its reply is never seen.
+            await self._notes.keep_latest(home, None, note.ids)
+        if moves := note.moves:
             await self._notes.keep_moves(home, moves)  # So that it is not forgotten while the thread is in use.
         shown = len(self._tracker.calls)
         try:
@@ -156,7 +170,7 @@ class Relay:
         except Stuck:
             if len(self._tracker.calls) > shown:  # It is too late to start again unnoticed.
                 raise _unvouched() from None
-            moves = await self._notes.moves(home) + 1
+            moves = (await self._notes.thread(home)).moves + 1
         self._repairs["stuck-thread"] += 1
         try:
             ending = await self._send(home, moves)
@@ -173,7 +187,7 @@ class Relay:
             try:
                 stream = await self._stream(request, resumed=False)
             except UpstreamError as error:
-                if error.code == _MICROSOFT_IS_WAITING:
+                if error.code in _MICROSOFT_IS_WAITING:
                     raise Stuck from None
                 if self._tracker.spoke or not self._requests.leave_out_clash(str(error)):
                     raise
@@ -245,6 +259,8 @@ class Relay:
             raised = await maker.make(asked_at=asked_at)
         finally:
             await self._emit(maker.events)
+        batch = digest(raised.identity, raised.generation)
+        await self._notes.keep_latest(self._home, batch, [ask.private["id"] for ask in asks])
         asked = {pause.call.id for pause in raised.pauses if pause.call}
         others = [tracked for tracked in tracker.unanswered() if tracked.id not in asked]
         client_tools = {tool["name"] for tool in self._requests.tools}
@@ -266,23 +282,9 @@ class Relay:
         pauses = [unpack_pause(packed) for packed in deferred["pauses"]]
         return Ending(pauses=pauses, held=[Call(*call) for call in deferred["held"]], carry=deferred["carry"])
 
-    def _ask_again(self, failure: NotDelivered) -> Ending:
-        """Nothing ran, so the same pauses stay open. A bare error would take the prompt away from most clients."""
-        run, error = self._run, {"code": failure.code, "message": str(failure), "path": []}
-        pauses = []
-        for answer in run.answers:
-            prompt = answer.pause.prompt
-            earlier = (prompt.metadata or {}).get(ERROR_KEY, {}).get("message", "")
-            asked = (prompt.message or "").removeprefix(f"{earlier} {_SEND_AGAIN}").strip()
-            message = f"{failure} {_SEND_AGAIN} {asked}".strip()
-            prompt = replace(prompt, message=message, metadata=(prompt.metadata or {}) | {ERROR_KEY: error})
-            pauses.append(replace(answer.pause, prompt=prompt, batch=answer.batch))
-        return Ending(pauses=pauses, pending=run.pending, held=run.held, carry=run.carry)
-
     async def _show_edits(self) -> None:
         edits, self._edits = self._edits, {}
-        for call_id, arguments in edits.items():
-            await self._run.edit_call(call_id, arguments)
+        await self._run.edit_calls(edits)
 
     def _user_spoke_since_pause(self) -> bool:
         spoke = False
@@ -294,7 +296,7 @@ class Relay:
 
 
 _NOT_RUN = outcomes.stopped(None, outcomes.CANCELLED, "cancelled")
-_SEND_AGAIN = "Send the same answer again."
+_OUT_OF_DATE = outcomes.stopped(None, "its interrupt was out of date", "not-run")
 
 
 def _read_asks(interrupts: list[dict[str, Any]], announced: list[Event]) -> list[Ask]:

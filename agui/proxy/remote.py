@@ -7,7 +7,7 @@ from collections.abc import AsyncGenerator, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
-from agui._http import watch_for_silence
+from agui._http_body import body_reader, watch_for_silence
 from agui._per_loop import PerLoop
 from agui.protocol import codec
 from agui.protocol.sse import Frame, FrameTooLarge, SSEDecoder
@@ -39,6 +39,8 @@ _RESERVED_HEADERS = frozenset(
 )
 # Below the five seconds after which uvicorn and Node drop an idle connection, since a POST is never sent twice.
 _KEEP_ALIVE = 4
+_GAVE_UP = (408, 499)
+"""Statuses that say that someone stopped waiting, not that the request was refused."""
 _NOT_JSON = object()
 
 
@@ -90,8 +92,8 @@ class Remote(Upstream):
             async with await self._post(codec.dumps(request), headers) as response:
                 await self._check_response(response)
                 watch_for_silence(response)
-                decoder = SSEDecoder()
-                while chunk := await response.content.readany():
+                decoder, read = SSEDecoder(), body_reader(response)
+                while chunk := await read():
                     if frames := decoder.feed(chunk):
                         yield _decode(frames)
                 if last := _decode(decoder.end()):
@@ -125,9 +127,9 @@ class Remote(Upstream):
         if status != 200:
             logger.warning("%s: the upstream answered HTTP %d: %r", self.name, status, await response.content.read(500))
             message = f"The upstream answered HTTP {status}."
-            if 400 <= status < 500:
+            if 400 <= status < 500 and status not in _GAVE_UP:
                 raise NotDelivered(message, code=failures.FAILED)
-            # A gateway also gives a 5xx for a request that it had already passed on.
+            # A gateway also gives these for a request that it had already passed on.
             raise UpstreamFailure(message, code=failures.FAILED)
         if response.content_type in ("text/html", "application/json"):
             message = f"The upstream answered with {response.content_type}, not an event stream."

@@ -83,7 +83,7 @@ class Repair:
         if given == _DONE:
             self._repairs["done-marker"] += 1
             return
-        if not isinstance(given, dict) or not isinstance(given.get("type"), str):
+        if not isinstance(given, dict) or not isinstance(given.get("type"), str) or not given["type"]:
             raise UpstreamFailure("The upstream sent something that is not an AG-UI event.", code=INVALID_STREAM)
         if given["type"] == "RAW" and not self._raw_events:
             return

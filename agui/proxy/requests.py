@@ -67,6 +67,8 @@ class Requests:
         waiting = [*(answer.pause.call for answer in run.answers if answer.pause.call), *run.held]
         unseen = [answer.pause.private["call"] for answer in run.answers if "call" in answer.pause.private]
         messages = for_upstream(run.messages, waiting, self._repairs, reserved=unseen)
+        if all(answer.cancelled and "workflow" in answer.pause.private for answer in run.answers):
+            messages = []  # A Microsoft workflow that is left with no answer would start again on them.
         request = self._request(carry["thread"], messages) | {"parentRunId": carry["run"]}
         if langgraph_asks.was_asked(run.answers[0]):
             props = self._props if isinstance(self._props, dict) else {}

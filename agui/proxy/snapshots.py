@@ -1,6 +1,7 @@
 """Brings an upstream's MESSAGES_SNAPSHOT into line with what the client has been shown."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from itertools import takewhile
 from typing import Any
 
 from agui.dialects.standard import STATUS_KEY, Event
@@ -14,7 +15,7 @@ class Reconciled:
 
     def __init__(self, theirs: Sequence[Message], ours: Sequence[Message], tracker: Tracker, *, resumed: bool) -> None:
         self.events: list[Event] = []
-        """Announces the calls and results that only the snapshot has."""
+        """Streams the text, calls and results that only the snapshot has."""
         self.messages: list[Message] = []
         self.unheard = _unheard(theirs, ours) if resumed else []
         """What the user said beside an answer, and the upstream did not take in."""
@@ -27,7 +28,12 @@ class Reconciled:
         self._turn = max((at for at, message in enumerate(theirs) if message["role"] == "user"), default=-1)
         self._seats: dict[str, str] = {}  # From the upstream's id to ours, for calls still without a result here.
         self._used: set[str] = set()
+        # A client that has said nothing is having its thread restored, and none of that is a new reply.
+        self._is_reply = any(message["role"] == "user" for message in ours)
+        unsaid = _unsaid(theirs[self._turn + 1 :], ours, tracker.texts) if self._is_reply else {}
         for at, message in enumerate(theirs):
+            if at > self._turn and (text := unsaid.pop(message["id"], None)):
+                self.events += tracker.say(message["id"], text)
             if message["role"] == "tool":
                 self._add_result(message)
             elif message.get("toolCalls"):
@@ -65,7 +71,8 @@ class Reconciled:
             return None
         if call.id in self._used:
             return fresh_id(call.id)
-        if at > self._turn and self._their_results.get(call.id, -1) < at:
+        is_open = self._their_results.get(call.id, -1) < at
+        if at > self._turn and (is_open or (self._is_reply and "subagentRunId" not in message)):
             # The model did not stream this call, and the client did not send it.
             made, events = self._tracker.announce(call, message["id"], message.get("subagentRunId"))
             self.events += events
@@ -94,6 +101,21 @@ class Reconciled:
                 self.messages[at] = kept | {"toolCalls": [*kept.get("toolCalls", ()), *calls]}
                 return
         self.messages.append(message | {"toolCalls": calls})
+
+
+def _unsaid(turn: Sequence[Message], ours: Sequence[Message], streamed: Collection[str]) -> dict[str, str]:
+    """By message id, the agent's text in this turn that the client has under neither that id nor another."""
+    taken = {message["id"] for message in ours if message["role"] != "assistant" or message.get("content")}
+    ids = {message["id"] for message in turn}
+    latest = takewhile(lambda message: message["role"] != "user", reversed(ours))
+    renamed = [one.get("content", "") for one in latest if one["role"] == "assistant" and one["id"] not in ids]
+    shown = "".join(reversed(renamed))
+    return {
+        message["id"]: message["content"]
+        for message in turn
+        if message["role"] == "assistant" and "subagentRunId" not in message
+        if message["id"] not in taken and message["id"] not in streamed and message.get("content", "") not in shown
+    }
 
 
 def _unheard(theirs: Sequence[Message], ours: Sequence[Message]) -> list[Message]:

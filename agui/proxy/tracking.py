@@ -80,6 +80,8 @@ class Tracker:
         """By the upstream's id."""
         self.spoke = False
         """The upstream sent a message, a call or a result."""
+        self.texts: set[str] = set()
+        """The messages whose text was streamed in this run."""
         self._run = run
         self._repairs = repairs
         self._muted: dict[str, Tracked] = {}
@@ -125,6 +127,14 @@ class Tracker:
             {"type": "TOOL_CALL_END", **address},
         ]
 
+    def say(self, message_id: str, text: str) -> list[Event]:
+        """Show the client what the upstream said without streaming it."""
+        return [
+            self._start_text({"type": "TEXT_MESSAGE_START", "messageId": message_id, "role": "assistant"}),
+            {"type": "TEXT_MESSAGE_CONTENT", "messageId": message_id, "delta": text},
+            {"type": "TEXT_MESSAGE_END", "messageId": message_id},
+        ]
+
     def recall(self, call: Call) -> tuple[Tracked, list[Event]]:
         """A call that the upstream made in an earlier run and still waits on. The client may hold it already."""
         theirs = self.history.by_id.get(call.id)
@@ -144,6 +154,14 @@ class Tracker:
             if tracked.sealed and (tracked.declined or not only_declined)
         ]
 
+    def settle_workflow_questions(self) -> list[Event]:
+        """A Microsoft workflow gives no result for the call that stood for its question. The answer is that result."""
+        return [
+            self.settle(tracked, Settled(codec.dumps_text(tracked.answer.payload)))
+            for tracked in self.unanswered()
+            if tracked.answer and "workflow" in tracked.answer.pause.private
+        ]
+
     def _add(self, tracked: Tracked) -> Tracked:
         self.calls[tracked.id] = self.latest[upstream_id(tracked.id)] = tracked
         return tracked
@@ -157,6 +175,7 @@ class Tracker:
     def _start_text(self, event: Event) -> Event:
         self.spoke = True
         self._message_ids.add(event["messageId"])
+        self.texts.add(event["messageId"])
         return event
 
     def _notice_custom(self, event: Event) -> Event:

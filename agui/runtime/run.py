@@ -98,9 +98,6 @@ class Run:
             changes = {call_id: {"arguments": arguments} for call_id, arguments in edits.items()}
             await self._guard.restate(with_calls_changed(self.transcript(), changes))
 
-    async def edit_call(self, call_id: str, arguments: str) -> None:
-        await self.edit_calls({call_id: arguments})
-
     async def recall(self, key: str) -> Settled:
         """The outcome of claimed work that another run did."""
         if self.claimed is None:

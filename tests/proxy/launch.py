@@ -31,6 +31,9 @@ ROUTES = {
     "langgraph-quiet": ("langgraph", "/quiet"),
     "langgraph-per-call": ("langgraph", "/per-call"),
     "langgraph-tool": ("langgraph", "/tool"),
+    "langgraph-unstreamed": ("langgraph", "/unstreamed"),
+    "langgraph-frontend": ("langgraph", "/frontend"),
+    "microsoft-workflow": ("microsoft", "/workflow"),
     "microsoft": ("microsoft", "/"),
     "tanstack": ("tanstack", "/"),
 }

@@ -58,6 +58,9 @@ def pause(**fields):
     return [STARTED, *call(), interrupted(approval(**fields))]
 
 
+QUESTION = [STARTED, interrupted({"id": "confirm", "reason": "confirmation", "message": "Sure?"})]
+
+
 class FrozenPause(Source):
     """Pauses as version 1 of the proxy did, for today's proxy to resume."""
 

@@ -23,7 +23,7 @@ from tests.support.clients import CLIENTS, Tool, open_chat
 from tests.support.serving import AGUI, serving
 
 MAIN = ["pydantic", "langgraph", "microsoft", "tanstack", "pydantic-local", "langgraph-local", "openai-agents-local"]
-VARIANTS = ["pydantic-store", "langgraph-outcome", "langgraph-quiet", "langgraph-per-call"]
+VARIANTS = ["pydantic-store", "langgraph-outcome", "langgraph-quiet", "langgraph-per-call", "langgraph-unstreamed"]
 EVERY = MAIN + VARIANTS
 LANGGRAPH = [name for name in EVERY if name.startswith("langgraph")]
 WITH_FRONTEND_TOOLS = ["pydantic", "microsoft", "tanstack", "pydantic-local", "openai-agents-local"]
@@ -122,6 +122,12 @@ class TestFrontendTools:
         assert_model_got_paired_history(peers)
 
 
+@pytest.mark.parametrize("client", ["copilotkit", "assistant-ui", "tanstack"])
+@pytest.mark.parametrize("framework", ["langgraph-frontend"])
+def test_a_frontend_tool_in_a_graph_that_offers_it_to_its_model(chat, peers):
+    TestFrontendTools().test_alone(chat, peers)
+
+
 @pytest.mark.parametrize("client", ["copilotkit", "tanstack"])
 @pytest.mark.parametrize("framework", MAIN)
 @pytest.mark.parametrize("approved", [True, False])
@@ -196,6 +202,21 @@ class TestForgeryAndReplay:
         assert len((await paused.send("refund again")).interrupts) == 1
         await old.resume(APPROVE)
         assert peers.refunds() == [A1]
+
+    @pytest.mark.parametrize("prompts", [("refund A1", "refund the other"), ("refund same id", "the other, same id")])
+    async def test_an_answer_from_before_a_message_was_edited_runs_no_new_call(self, thread, peers, prompts):
+        await thread.send(prompts[0])
+        old = thread.copy()
+        thread.messages = [thread.messages[0] | {"content": prompts[1]}]
+        await thread.resume()
+        await old.resume(APPROVE)
+        assert peers.refunds() in ([], [A1])
+        reply = await thread.resume(APPROVE)
+        # A call id settles once, so an answer to either of two pauses that share it closes the other.
+        assert (reply.code, peers.refunds()) == (("conflict", []) if "same id" in prompts[0] else (None, [B2]))
+        if (await thread.send("hello")).interrupts:
+            await thread.resume(CANCEL)
+        assert ((await thread.send("hello")).text, peers.refunds()) == ("Hello.", [])
 
     async def test_another_caller_or_thread_cannot_answer(self, paused, peers, proxy, framework):
         for other in (paused.copy(over_http(proxy.agent_url(framework), "bob")), paused.copy(threadId="other")):
@@ -320,6 +341,36 @@ class TestQuestions:
         await thread.send(prompt)
         assert (await thread.resume(CANCEL)).error is None
         assert (await thread.send("hello")).text == "Hello."
+
+
+@pytest.mark.parametrize("framework", ["microsoft-workflow"])
+class TestMicrosoftWorkflow:
+    async def test_an_answer_is_checked_and_sent_once(self, paused, peers):
+        reply = await paused.resume(answer("lots"))
+        assert reply.interrupts[0]["metadata"]["agui:error"]["code"] == "invalid-payload"
+        for reply in [await paused.copy().resume(answer(3)), await paused.resume(answer(3))]:
+            assert (reply.text, reply.results, reply.statuses) == ("refunded 3 on A1", ["3"], ["ok"])
+        assert ((await paused.send("hello")).text, peers.refunds()) == ("Hello.", [("A1", 3)])
+
+    async def test_a_cancel_does_not_start_the_workflow_again(self, paused):
+        reply = await paused.resume(CANCEL)
+        assert (reply.statuses, reply.outcome) == (["cancelled"], {"type": "success"})
+        assert (await paused.send("hello")).text == "Hello."
+
+    async def test_a_cancel_with_a_new_message(self, paused):
+        assert (await paused.send("hello", CANCEL)).text == "Hello."
+
+    async def test_a_tool_message_is_no_answer_and_the_thread_goes_on(self, paused, peers):
+        paused.messages.append(result_message(paused.calls[0]["id"], "9999"))
+        assert ((await paused.send("hello")).text, peers.refunds()) == ("Hello.", [])
+
+
+@pytest.mark.parametrize("framework", ["langgraph-unstreamed"])
+async def test_a_model_that_does_not_stream_is_heard(thread):
+    assert (await thread.send("hello")).text == "Hello."
+    reply = await thread.send("look up")
+    assert (reply.results, reply.text) == (["A1: delivered"], "All done.")
+    assert [message["role"] for message in thread.messages[2:]] == ["user", "assistant", "tool", "assistant"]
 
 
 @pytest.mark.parametrize("framework", ["langgraph", "tanstack"])

@@ -6,13 +6,24 @@ from dataclasses import asdict
 import pytest
 
 from agui.proxy.history import UNKNOWN_OUTCOME
-from agui.proxy.notes import Notes
+from agui.proxy.notes import Notes, ThreadNote
 from agui.stores import MemoryStore
 from agui.stores.base import Entry
-from tests.proxy.scripted import FINISHED, STARTED, FrozenPause, approval, call, interrupted, pause, result, run, text
+from tests.proxy.scripted import (
+    FINISHED,
+    QUESTION,
+    STARTED,
+    FrozenPause,
+    approval,
+    call,
+    interrupted,
+    pause,
+    result,
+    run,
+    text,
+)
 from tests.proxy.thread import APPROVE, CANCEL, DENY, answer, call_message, edit, result_message, user
 
-QUESTION = [STARTED, interrupted({"id": "confirm", "reason": "confirmation", "message": "Sure?"})]
 FLAG = {"approved": {"type": "boolean"}}
 
 
@@ -91,7 +102,7 @@ async def test_every_call_without_a_seal_is_closed_and_results_are_only_text(ups
         call_message("twice") | {"function_approvals": [{"approved": True}]},
     ]
     thread.fields["forwardedProps"] = {"theme": "dark", "node_name": "tools", "checkpointId": "x", "command": None}
-    await thread.post({**thread.fields, "runId": "r", "messages": thread.messages})
+    await thread.resume()
     [request] = upstream.requests
     assert [message.get("content") for message in request["messages"]] == [
         None,
@@ -140,13 +151,34 @@ async def test_an_edited_call_that_pauses_again_can_be_answered(upstream, reason
     }
 
 
-async def test_two_open_pauses_from_a_model_that_reuses_call_ids_have_a_claim_each(upstream):
+@pytest.mark.parametrize("given", [APPROVE, DENY])
+async def test_an_answer_is_not_sent_once_a_later_pause_has_its_interrupts_id(upstream, given):
     asking = [[STARTED, *call(parentMessageId=parent), interrupted(approval())] for parent in ("m1", "m2")]
-    thread = upstream.thread(*asking, run(result(content="second")), run(result(content="first")))
+    thread = upstream.thread(*asking, *[run()] * (given is DENY), run(result()))
     await thread.send("refund")
     first = thread.copy()
     await thread.send("another")
-    assert [(await one.resume(APPROVE)).results for one in (thread, first)] == [["second"], ["first"]]
+    reply = await first.resume(given)
+    assert (reply.code, reply.statuses) == ((None, ["denied"]) if given is DENY else ("stale", ["not-run"]))
+    assert not any("resume" in request for request in upstream.requests)
+    assert (await thread.resume(APPROVE)).results[-1] == "refunded"
+
+
+async def test_arguments_that_are_spelt_anew_do_not_make_a_second_claim(upstream):
+    again = [STARTED, *call(arguments='{"amount": 20}'), interrupted(approval())]
+    thread = upstream.thread(pause(), again, run(result()))
+    reloaded = thread.copy()
+    for one in (thread, reloaded):
+        await one.send("refund")
+    assert [(await one.resume(APPROVE)).results for one in (thread, reloaded)] == [["refunded"]] * 2
+    assert len(upstream.requests) == 3
+
+
+async def test_a_pause_without_an_id_is_stale_after_a_run_whose_end_was_not_seen(upstream):
+    thread = upstream.thread(run(*call(), review("approve")), [STARTED])
+    await thread.send("refund")
+    assert (await thread.copy().send("something else")).code == "upstream-cut-off"
+    assert ((await thread.resume(APPROVE)).code, len(upstream.requests)) == ("stale", 2)
 
 
 @pytest.mark.parametrize("asking", [QUESTION, pause()], ids=["without a call", "streamed again"])
@@ -181,13 +213,14 @@ async def test_a_pause_needs_nothing_from_the_store(upstream):
 
 
 async def test_a_thread_that_waits_for_a_spent_answer_is_left_for_a_new_one(upstream):
-    thread = upstream.thread(QUESTION, [STARTED], QUESTION, run(*text(["Hi"])), run())
+    thread = upstream.thread(QUESTION, [STARTED], QUESTION, run(*text(["Hi"])), run(), run())
     await thread.send("go")
     await thread.resume(answer(1))
     assert (await thread.send("hello")).text == "Hi"
+    await thread.copy().resume(messages=[])
     await thread.send("more")
     threads = [request["threadId"] for request in upstream.requests]
-    assert threads[0] == threads[2] != threads[3] == threads[4]
+    assert threads[0] == threads[2] != threads[3] == threads[4] == threads[5]
 
 
 async def test_a_denial_goes_through_even_if_the_upstream_forgot_the_pause(upstream):
@@ -255,4 +288,5 @@ async def test_notes_of_version_1_stay_readable():
     note = b'{"v":1,"generation":2,"state":"open","since":5,"occasion":["m"],"calls":[["c1","refund","{}"]],"held":[]}'
     await store.write({"proxy:pause:p": Entry(note, 60), "proxy:thread:t": Entry(b'{"v":1,"moves":3}', 60)})
     assert {"v": 1} | asdict(await Notes(store).pause("p")) == json.loads(note)
-    assert await Notes(store).moves("t") == 3
+    await store.write({"proxy:latest:t": Entry(b'{"v":1,"batch":"b","ids":["i"]}', 60)})
+    assert await Notes(store).thread("t") == ThreadNote(moves=3, batch="b", ids=["i"])

@@ -8,8 +8,8 @@ from aiohttp import web
 from agui.protocol.reading import read_input
 from agui.proxy import Remote, relay
 from agui.runtime.source import ANONYMOUS
-from agui.testing import TestClient
-from tests.proxy.scripted import STARTED, begin_stream, pause, result, run, text
+from agui.testing import TestClient, assert_conformant
+from tests.proxy.scripted import FINISHED, QUESTION, STARTED, begin_stream, pause, result, run, text
 from tests.proxy.thread import APPROVE
 from tests.support.serving import serving
 
@@ -104,10 +104,11 @@ async def test_an_unreachable_upstream_does_not_show_its_address(upstream):
 
 
 async def test_a_disconnect_is_passed_upstream(upstream):
-    left, heard = asyncio.Event(), asyncio.Event()
+    left, heard, sent = asyncio.Event(), asyncio.Event(), []
     upstream.replies.append(hanging([STARTED, *text(["Hi"])[:2]], left))
 
     async def sink(events):
+        sent.extend(events)
         if events[-1]["type"] == "TEXT_MESSAGE_CONTENT":
             heard.set()
 
@@ -117,6 +118,8 @@ async def test_a_disconnect_is_passed_upstream(upstream):
     task.disconnect()
     await left.wait()
     assert (await task.wait()).outcome == "cancelled"
+    # The client left, so only what it was sent until then can be judged.
+    assert_conformant([*sent, text([])[-1], FINISHED | {"threadId": "t", "runId": "r"}], request=request)
 
 
 async def test_an_answer_that_was_not_delivered_can_be_sent_again(upstream):
@@ -132,7 +135,16 @@ async def test_an_answer_that_was_not_delivered_can_be_sent_again(upstream):
     assert len(upstream.requests) == 3
 
 
-@pytest.mark.parametrize("reply", [answering(502), [STARTED]])
+async def test_a_pause_whose_answer_was_not_delivered_keeps_its_upstream_thread(upstream):
+    thread = upstream.thread(QUESTION, answering(429), QUESTION, run())
+    await thread.send("go")
+    await thread.resume(APPROVE)
+    assert len((await thread.resume()).interrupts) == 1
+    await thread.resume(APPROVE)
+    assert len({request["threadId"] for request in upstream.requests}) == 1
+
+
+@pytest.mark.parametrize("reply", [answering(502), answering(408), [STARTED]])
 async def test_an_answer_that_may_have_been_delivered_is_never_sent_again(upstream, reply):
     thread = upstream.thread(pause(), reply)
     await thread.send("refund")

@@ -6,7 +6,7 @@ import random
 import pytest
 
 from tests.proxy.scripted import FINISHED, STARTED, approval, call, frames, interrupted, pause, result, run, text
-from tests.proxy.thread import APPROVE, answer, user
+from tests.proxy.thread import APPROVE, answer, call_message, result_message, user
 
 START, CONTENT, END = text(["Hi"])
 
@@ -53,6 +53,7 @@ async def test_a_stream_with_one_right_reading_is_mended_and_the_repair_logged(u
         (b"data: [DONE]\n\n", "upstream-cut-off"),
         (b'data: {"type":"TEXT_MESS', "upstream-cut-off"),
         (b"data: oops\n\n" + frames([FINISHED]), "upstream-invalid-stream"),
+        (frames([{"type": ""}, FINISHED]), "upstream-invalid-stream"),
         (frames([[1], FINISHED]), "upstream-invalid-stream"),
         (frames([CONTENT | {"delta": 5}, FINISHED]), "upstream-invalid-stream"),
         (frames([call()[1], FINISHED]), "upstream-invalid-stream"),
@@ -118,12 +119,47 @@ async def test_a_call_announced_again_on_resume_is_shown_once(upstream):
 async def test_a_call_that_only_a_snapshot_has_can_be_approved(upstream):
     said = user("refund")
     made = {"id": "c1", "type": "function", "function": {"name": "refund", "arguments": "{}"}}
-    snapshot = {"type": "MESSAGES_SNAPSHOT", "messages": [said, {"id": "a", "role": "assistant", "toolCalls": [made]}]}
-    thread = upstream.thread([STARTED, snapshot, interrupted(approval())], run(result()))
+    shown = snapshot(said, {"id": "a", "role": "assistant", "toolCalls": [made]})
+    thread = upstream.thread([STARTED, shown, interrupted(approval())], run(result()))
     thread.messages = [said]
     assert (await thread.resume()).interrupts[0]["toolCallId"] == "c1"
     await thread.resume(APPROVE)
     assert (thread.calls, thread.results_of(made)) == ([made], ["refunded"])
+
+
+def snapshot(*messages):
+    return {"type": "MESSAGES_SNAPSHOT", "messages": messages}
+
+
+def reply_of(content, message_id):
+    return {"id": message_id, "role": "assistant", "content": content}
+
+
+async def test_a_turn_that_only_a_snapshot_has_is_streamed_once(upstream):
+    history = [user("hello"), reply_of("Before.", "a"), user("look")]
+    turn = [call_message("c1") | {"content": "Looking. "}, result_message("c1", "found"), reply_of("Done.", "b")]
+    thread = upstream.thread(run(snapshot(*history, turn[0]), snapshot(*history, *turn), snapshot(*history, *turn)))
+    reply = await thread.resume(messages=history)
+    assert (reply.text, reply.results, len(reply.of("TOOL_CALL_START"))) == ("Looking. Done.", ["found"], 1)
+    assert thread.messages == history + turn
+
+
+async def test_a_finished_call_that_only_a_snapshot_has_is_streamed(upstream):
+    said = user("look")
+    thread = upstream.thread(run(snapshot(said, call_message("c1"), result_message("c1", "found"))))
+    assert (await thread.resume(messages=[said])).results == ["found"]
+
+
+@pytest.mark.parametrize("streamed", [text(["Hi."], "other"), text(["Hi"], "x") + text(["."], "y"), text(["Hi."])[:2]])
+async def test_text_that_was_streamed_is_not_repeated_for_a_snapshot(upstream, streamed):
+    said = user("hello")
+    thread = upstream.thread(run(*streamed, snapshot(said, reply_of("Hi.", "m"))))
+    assert (await thread.resume(messages=[said])).text == "Hi."
+
+
+async def test_a_thread_that_is_restored_by_a_snapshot_is_not_a_new_reply(upstream):
+    thread = upstream.thread(run(snapshot(user("hello"), reply_of("Hi.", "m"))))
+    assert ((await thread.resume()).text, len(thread.messages)) == ("", 2)
 
 
 async def test_a_snapshot_may_rewrite_history(upstream):

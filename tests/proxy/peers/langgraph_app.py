@@ -3,6 +3,7 @@
 `/` has LangChain's approval middleware and the adapter's defaults, so it pauses with an `on_interrupt` event.
 `/outcome` adds the standard outcome, and `/quiet` leaves out raw events, and with them the interrupt's id.
 `/per-call` has the middleware's other mode, and `/tool` interrupts in the tool.
+`/unstreamed` has a model that does not stream, and `/frontend` a graph that offers the client's tools to its model.
 """
 
 import desk
@@ -13,6 +14,7 @@ from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langchain.tools import tool
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import interrupt
 from pydantic import BaseModel
 
@@ -39,13 +41,25 @@ def ask_user(question: str) -> str:
     return str(interrupt(asked))
 
 
-def build(refund, *middleware):
+class WithTools(MessagesState):
+    tools: list
+
+
+def offering_client_tools():
+    async def chat(state: WithTools):
+        offered = [{"type": "function", "function": one} for one in state["tools"]]
+        return {"messages": [await model.bind_tools(offered).ainvoke(state["messages"])]}
+
+    return StateGraph(WithTools).add_node(chat).add_edge(START, "chat").compile(InMemorySaver())
+
+
+def build(refund, *middleware, model=model):
     tools = [desk.lookup_order, refund, ask_user]
     return create_agent(model, tools, system_prompt=desk.PROMPT, middleware=middleware, checkpointer=InMemorySaver())
 
 
-def with_approval(**options):
-    return build(desk.issue_refund, HumanInTheLoopMiddleware({"issue_refund": True}, **options))
+def with_approval(model=model, **options):
+    return build(desk.issue_refund, HumanInTheLoopMiddleware({"issue_refund": True}, **options), model=model)
 
 
 def mount(path, graph, **options):
@@ -58,6 +72,8 @@ mount("/", graph)
 mount("/outcome", with_approval(), emit_interrupt_outcome=True)
 mount("/quiet", with_approval(), emit_raw_events=False)
 mount("/per-call", with_approval(interrupt_mode="per_call"))
+mount("/unstreamed", with_approval(model.model_copy(update={"disable_streaming": True})))
+mount("/frontend", offering_client_tools())
 mount("/tool", build(ask_then_refund), emit_interrupt_outcome=True)
 
 if __name__ == "__main__":
