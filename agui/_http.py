@@ -9,13 +9,13 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
+from agui._http_body import watch_for_silence
 from agui._per_loop import PerLoop
 
 if TYPE_CHECKING:
-    from aiohttp import ClientResponse, ClientSession, StreamReader
+    from aiohttp import ClientResponse, ClientSession
 
 _LARGE_BODY = 1 << 20
-_CHECKS_PER_TIMEOUT = 8
 
 
 class Endpoint:
@@ -64,45 +64,6 @@ class Endpoint:
         if not proxy or _is_loopback(self.host) or proxy_bypass(self.host):
             return None
         return proxy if "://" in proxy else f"http://{proxy}"
-
-
-def watch_for_silence(response: "ClientResponse") -> None:
-    """Take over a body's read timeout, which may then come an eighth late.
-
-    aiohttp sets a new timer for every read, which costs more than to parse the delta that was read.
-    """
-    connection = response.connection
-    if connection and (protocol := connection.protocol) and (timeout := protocol.read_timeout) and protocol.transport:
-        protocol.read_timeout = None
-        connection.add_callback(_SilenceWatch(response.content, protocol.transport, timeout).stop)
-
-
-class _SilenceWatch:
-    __slots__ = ("_body", "_interval", "_quiet_checks", "_seen", "_timer", "_transport")
-
-    def __init__(self, body: "StreamReader", transport: asyncio.Transport, timeout: float) -> None:
-        self._body = body
-        self._transport = transport
-        self._interval = timeout / _CHECKS_PER_TIMEOUT
-        self._seen = body.total_bytes
-        self._quiet_checks = 0
-        self._timer = asyncio.get_running_loop().call_later(self._interval, self._check)
-
-    def stop(self) -> None:
-        self._timer.cancel()
-
-    def _check(self) -> None:
-        from aiohttp import SocketTimeoutError
-
-        if self._transport.is_closing():
-            return
-        # While we read nothing because our own reader is behind, the silence is not the peer's.
-        quiet = self._body.total_bytes == self._seen and self._transport.is_reading()
-        self._seen, self._quiet_checks = self._body.total_bytes, self._quiet_checks + 1 if quiet else 0
-        if self._quiet_checks == _CHECKS_PER_TIMEOUT:
-            self._body.set_exception(SocketTimeoutError("Timeout on reading data from socket"))
-        else:
-            self._timer = asyncio.get_running_loop().call_later(self._interval, self._check)
 
 
 async def read_at_most(response: "ClientResponse", limit: int) -> bytes:

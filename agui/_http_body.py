@@ -1,0 +1,81 @@
+"""Reading a streamed body cheaply. This runs for every delta, and is the only code that reaches inside aiohttp."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from aiohttp import ClientResponse, StreamReader
+
+_KNOWN_VERSIONS = ("3.12.", "3.13.", "3.14.")
+_CHECKS_PER_TIMEOUT = 8
+
+
+def body_reader(response: "ClientResponse") -> Callable[[], Awaitable[bytes]]:
+    """The same as `response.content.readany`, which is what it is with an aiohttp whose insides we do not know."""
+    import aiohttp
+
+    body = response.content
+    if aiohttp.__version__.startswith(_KNOWN_VERSIONS) and type(body) is aiohttp.StreamReader:
+        return partial(_read_any, body)
+    return body.readany
+
+
+async def _read_any(body: "StreamReader") -> bytes:
+    """aiohttp takes a dozen calls over each HTTP chunk. This has only the usual case, and leaves it all others."""
+    buffer, protocol = body._buffer, body._protocol
+    if not buffer and not body._eof and body._exception is None and protocol.transport is not None:
+        body._waiter = body._loop.create_future()
+        try:
+            await body._waiter
+        finally:
+            body._waiter = None
+    if not buffer or body._exception is not None or body._buffer_offset or protocol._reading_paused:
+        return await body.readany()
+    data = b"".join(buffer)
+    buffer.clear()
+    body._size = 0
+    body._cursor += len(data)
+    if body._http_chunk_splits:
+        body._http_chunk_splits.clear()
+    return data
+
+
+def watch_for_silence(response: "ClientResponse") -> None:
+    """Take over a body's read timeout, which may then come an eighth late.
+
+    aiohttp sets a new timer for every read, which costs more than to parse the delta that was read.
+    """
+    connection = response.connection
+    if connection and (protocol := connection.protocol) and (timeout := protocol.read_timeout) and protocol.transport:
+        protocol.read_timeout = None
+        connection.add_callback(_SilenceWatch(response.content, protocol.transport, timeout).stop)
+
+
+class _SilenceWatch:
+    __slots__ = ("_body", "_interval", "_quiet_checks", "_seen", "_timer", "_transport")
+
+    def __init__(self, body: "StreamReader", transport: asyncio.Transport, timeout: float) -> None:
+        self._body = body
+        self._transport = transport
+        self._interval = timeout / _CHECKS_PER_TIMEOUT
+        self._seen = body.total_bytes
+        self._quiet_checks = 0
+        self._timer = asyncio.get_running_loop().call_later(self._interval, self._check)
+
+    def stop(self) -> None:
+        self._timer.cancel()
+
+    def _check(self) -> None:
+        from aiohttp import SocketTimeoutError
+
+        if self._transport.is_closing():
+            return
+        # While we read nothing because our own reader is behind, the silence is not the peer's.
+        quiet = self._body.total_bytes == self._seen and self._transport.is_reading()
+        self._seen, self._quiet_checks = self._body.total_bytes, self._quiet_checks + 1 if quiet else 0
+        if self._quiet_checks == _CHECKS_PER_TIMEOUT:
+            self._body.set_exception(SocketTimeoutError("Timeout on reading data from socket"))
+        else:
+            self._timer = asyncio.get_running_loop().call_later(self._interval, self._check)
