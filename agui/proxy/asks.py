@@ -52,8 +52,10 @@ def read_interrupt(interrupt: Interrupt) -> Ask:
     )
     if _TANSTACK_BINDING in metadata and "agui:binding" not in metadata:
         ask.private["tanstack"] = True
+    if "agent_framework" in metadata and "agui:binding" not in metadata:
+        ask.private["microsoft"] = True
     match metadata:
-        case {"agent_framework": {"type": "workflow_request_info"}}:
+        case {"agent_framework": {"type": "workflow_request_info"}} if "microsoft" in ask.private:
             # A Microsoft workflow streams its question as a call, under the interrupt's id.
             ask.call_id, ask.private["workflow"] = ask.call_id or interrupt["id"], True
     if ask.call_id and interrupt["reason"] == "tanstack:client_tool_execution":

@@ -124,7 +124,7 @@ class Relay:
             await self._settle_after_failure()
             return None
         await self._notes.mark(carry["pause"], carry["generation"], "closed")
-        self._unheard |= not tracker.spoke and self._user_spoke_since_pause()
+        self._unheard |= bool(self._requests.kept_back) or (not tracker.spoke and self._user_spoke_since_pause())
         await self._emit([*tracker.settle_sealed(only_declined=True), *tracker.settle_workflow_questions()])
         try:
             ending = await self._ending(stream, request, asked_at=now_micros())

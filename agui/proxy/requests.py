@@ -9,7 +9,7 @@ from agui.proxy import langgraph_asks
 from agui.proxy.asks import resume_entry
 from agui.proxy.history import Message, for_upstream, upstream_id
 from agui.runtime.run import Run
-from agui.runtime.source import RunFailure
+from agui.runtime.source import Answer, RunFailure
 
 MAX_CLASHES = 32
 _CLASH = re.compile(r"conflicts with existing tool from .*?: '([^']+)'")
@@ -34,6 +34,8 @@ class Requests:
         self.tools = [tool for tool in run.tools if tool["name"] not in server_tools]
         self.clashing: list[str] = []
         """Tools that the client declares and the upstream says are its own."""
+        self.kept_back: list[Message] = []
+        """What the user said beside an answer, for an upstream that must get the two in turn."""
         for name in (run.carry or {}).get("clashing", ()):
             self._leave_out(name)
         props = {} if run.forwarded_props is None else run.forwarded_props
@@ -57,6 +59,9 @@ class Requests:
         """A request without answers, for the conversation as it now stands."""
         run = self._run
         messages = run.transcript() if self._sent or run.answers else run.messages
+        if self.kept_back:
+            last = {message["id"] for message in self.kept_back}
+            messages = [message for message in messages if message["id"] not in last] + self.kept_back
         request = self._request(thread, for_upstream(messages, (), self._repairs))
         if "parentRunId" in run.request and not run.request["resume"]:
             request["parentRunId"] = run.request["parentRunId"]
@@ -67,12 +72,16 @@ class Requests:
         waiting = [*(answer.pause.call for answer in run.answers if answer.pause.call), *run.held]
         unseen = [answer.pause.private["call"] for answer in run.answers if "call" in answer.pause.private]
         messages = for_upstream(run.messages, waiting, self._repairs, reserved=unseen)
+        if waiting and _misplaces_results(run.answers):
+            while messages and messages[-1]["role"] == "user":
+                self.kept_back.append(messages.pop())
+            self.kept_back.reverse()
         if all(answer.cancelled and "workflow" in answer.pause.private for answer in run.answers):
             messages = []  # A Microsoft workflow that is left with no answer would start again on them.
         request = self._request(carry["thread"], messages) | {"parentRunId": carry["run"]}
         if langgraph_asks.was_asked(run.answers[0]):
             props = self._props if isinstance(self._props, dict) else {}
-            return request | langgraph_asks.resume_fields(run.answers, props)
+            return request | {"forwardedProps": props} | langgraph_asks.resume_fields(run.answers, props)
         return request | {"resume": [*map(resume_entry, run.answers), *_outputs(carry.get("outputs", {}), messages)]}
 
     def _request(self, thread: str, messages: list[Message]) -> dict[str, Any]:
@@ -89,6 +98,12 @@ class Requests:
             "state": {} if state is None else state,
             "forwardedProps": self._props,
         }
+
+
+def _misplaces_results(answers: Sequence[Answer]) -> bool:
+    """TanStack and Microsoft would put the results after a new message, which providers refuse."""
+    private = answers[0].pause.private
+    return "tanstack" in private or ("microsoft" in private and not all(answer.cancelled for answer in answers))
 
 
 def _outputs(interrupts: dict[str, str], messages: Sequence[Message]) -> list[dict[str, Any]]:

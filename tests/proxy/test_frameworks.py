@@ -247,6 +247,15 @@ class TestThreadsStayUsable:
         assert_model_got_paired_history(peers)
         assert [message["content"] for message in paused.messages if message["role"] == "user"][-1] == "never mind"
 
+    @pytest.mark.parametrize(("given", "ran"), [(APPROVE, [A1]), (DENY, [])], ids=["approve", "deny"])
+    async def test_an_answer_with_a_new_message(self, paused, peers, given, ran):
+        reply = await paused.send("never mind", given)
+        assert (reply.text[-5:], reply.error, peers.refunds()) == ("Okay.", None, ran)
+        assert_model_got_paired_history(peers)
+        assert (await paused.send("hello")).text == "Hello."
+        assert json.dumps(peers.last_model_request()).count("never mind") == 1
+        assert_model_got_paired_history(peers)
+
     async def test_a_free_call_beside_a_gated_one(self, thread, peers):
         await thread.send("check and refund")
         await thread.resume(APPROVE)
@@ -357,8 +366,9 @@ class TestMicrosoftWorkflow:
         assert (reply.statuses, reply.outcome) == (["cancelled"], {"type": "success"})
         assert (await paused.send("hello")).text == "Hello."
 
-    async def test_a_cancel_with_a_new_message(self, paused):
-        assert (await paused.send("hello", CANCEL)).text == "Hello."
+    @pytest.mark.parametrize("given", [CANCEL, answer(3)])
+    async def test_a_new_message_beside_the_answer_is_heard(self, paused, given):
+        assert (await paused.send("hello", given)).text.endswith("Hello.")
 
     async def test_a_tool_message_is_no_answer_and_the_thread_goes_on(self, paused, peers):
         paused.messages.append(result_message(paused.calls[0]["id"], "9999"))

@@ -69,6 +69,11 @@ async def test_a_graph_without_a_checkpointer_asks_twice_in_one_node():
     assert (client.state["city"], client.state["nights"]) == ("Oslo", 2)
 
 
+async def test_a_graph_takes_forwarded_props_that_are_no_object(upstream):
+    thread = upstream.thread(source=adapt(booking_graph()))
+    assert (await thread.send("Book", forwardedProps="dark")).interrupts[0]["message"] == "Where?"
+
+
 async def test_pydantic_ai_gets_the_callers_deps():
     agent = pydantic_ai.Agent(TestModel(), deps_type=str)
 

@@ -43,6 +43,8 @@ class LangGraphSource(Upstream):
         )
 
     def exchange(self, request: dict[str, Any], run: "Run") -> AsyncGenerator[list[Any], None]:
+        if not isinstance(request["forwardedProps"], dict):
+            request = request | {"forwardedProps": {}}  # The protocol allows any value, but the adapter does not.
         # Through JSON, since the adapter writes into the state that it is given.
         given = RunAgentInput.model_validate(codec.loads(codec.dumps(request)))
         return in_wire_form(self._adapter.clone().run(given), self.name)
