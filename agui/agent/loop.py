@@ -1,5 +1,6 @@
 """The tool loop: call the model, do what it asks, and go on until it answers or something must wait."""
 
+import asyncio
 from collections.abc import Collection
 from contextlib import suppress
 from itertools import count
@@ -55,7 +56,8 @@ class Loop:
         request = await self._request()
         # A hook may drop or gate a call, which a client must not have seen by then: it may run it.
         writer = ReplyWriter(frame, (lambda _: None) if agent._after else self._shown, hold_text=agent._buffer_text)
-        await writer.stream(request)
+        # A task of its own, or each delta would resume and suspend every coroutine above this one.
+        await asyncio.create_task(writer.stream(request))
         verdict = await self._judge(writer) if agent._after else After()
         if verdict.block is not None:
             raise RunFailure(verdict.block, code="blocked")

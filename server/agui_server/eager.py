@@ -7,7 +7,7 @@ from contextlib import closing, suppress
 from contextvars import Context
 from typing import Any
 
-_FINISHED = object()
+FINISHED = object()
 
 
 def start_eagerly(coroutine: Coroutine[Any, Any, None], context: Context) -> asyncio.Task[None] | None:
@@ -15,19 +15,20 @@ def start_eagerly(coroutine: Coroutine[Any, Any, None], context: Context) -> asy
 
     Python 3.12's eager tasks do the same, but build a task even when nothing waits.
     """
-    awaited = context.run(next, coroutine.__await__(), _FINISHED)
-    if awaited is _FINISHED:
+    awaited = context.run(next, coroutine.__await__(), FINISHED)
+    if awaited is FINISHED:
         return None
     return asyncio.create_task(_finish(coroutine, awaited), context=context)
 
 
 async def _finish(coroutine: Coroutine[Any, Any, None], awaited: object) -> None:
-    with closing(coroutine):
-        await _resume(coroutine, awaited)
+    await rest_of(coroutine, awaited)
 
 
 @types.coroutine
-def _resume(coroutine: Any, awaited: object) -> Generator[Any, None, None]:
-    with suppress(Exception):  # once resumed, the coroutine reads the failure from its future
-        yield awaited
-    yield from coroutine
+def rest_of(begun: Any, awaited: object) -> Generator[Any, None, None]:
+    """Go on with a coroutine that was stepped by hand, and stopped at `awaited`."""
+    with closing(begun):
+        with suppress(Exception):  # once resumed, the coroutine reads the failure from its future
+            yield awaited
+        yield from begun

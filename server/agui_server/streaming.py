@@ -2,16 +2,16 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from contextvars import copy_context
 from time import monotonic
 from typing import Any, Protocol
 
 from sse_starlette import EventSourceResponse, ServerSentEvent
-from starlette.types import Message, Receive, Scope, Send
+from starlette.types import Receive, Scope, Send
 
 from agui.protocol.sse import encode_events
-from agui_server.eager import start_eagerly
+from agui_server.eager import FINISHED, rest_of, start_eagerly
 from agui_server.errors import HttpError
 from agui_server.logs import log_event
 from agui_server.replies import error_reply
@@ -68,36 +68,48 @@ class EventStream(EventSourceResponse):
         """Send whole frames. Waits only while the socket is blocked; they go out even if the caller is cancelled."""
         if not self.active:
             return
-        if len(frames) <= MAX_SEND_BYTES:
-            self._unsent.append(frames)
+        if self._sender is None and len(frames) <= MAX_SEND_BYTES:
+            # The usual case. It is `start_eagerly` written out, since each call here costs 1% of a delta.
+            self._last_send = monotonic()
+            try:
+                sending = self._send({"type": "http.response.body", "body": frames, "more_body": True}).__await__()
+                awaited = self._context.run(next, sending, FINISHED)
+            except Exception as error:
+                self._give_up(error)
+                return
+            sender = None if awaited is FINISHED else self._flush(rest_of(sending, awaited))
         else:
             self._unsent += [frames[at : at + MAX_SEND_BYTES] for at in range(0, len(frames), MAX_SEND_BYTES)]
-        if sender := self._flush():
+            sender = self._flush()
+        if sender:
             await asyncio.wait([sender])
 
-    def _flush(self, head: Message | None = None) -> asyncio.Task[None] | None:
+    def _flush(self, first: Awaitable[None] | None = None) -> asyncio.Task[None] | None:
         if self._sender is None:
-            self._sender = start_eagerly(self._send_unsent(head), self._context)
+            self._sender = start_eagerly(self._send_unsent(first), self._context)
         return self._sender
 
-    async def _send_unsent(self, head: Message | None) -> None:
+    async def _send_unsent(self, first: Awaitable[None] | None) -> None:
         try:
-            if head:
+            if first:
                 self._last_send = monotonic()
-                await self._send(head)
+                await first
             while self._unsent:
                 self._last_send = monotonic()
                 await self._send({"type": "http.response.body", "body": self._unsent.pop(0), "more_body": True})
             if self._ending:
                 await self._send({"type": "http.response.body", "body": b"", "more_body": False})
         except Exception as error:
-            # An OSError is how ASGI 2.4 says that the reader has left.
-            if not isinstance(error, OSError):
-                log_event(logging.ERROR, "send failed", {}, error=error)
-            self.active = False
-            self._reader.cancel()
+            self._give_up(error)
         finally:
             self._sender = None
+
+    def _give_up(self, error: Exception) -> None:
+        # An OSError is how ASGI 2.4 says that the reader has left.
+        if not isinstance(error, OSError):
+            log_event(logging.ERROR, "send failed", {}, error=error)
+        self.active = False
+        self._reader.cancel()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
@@ -108,7 +120,7 @@ class EventStream(EventSourceResponse):
         self._send, self._context = send, copy_context()
         self._reader = asyncio.create_task(_wait_for_disconnect(receive))
         try:
-            self._flush({"type": "http.response.start", "status": self.status_code, "headers": self.raw_headers})
+            self._flush(send({"type": "http.response.start", "status": self.status_code, "headers": self.raw_headers}))
             if await self._tend_until(feed.replied, feed.done):
                 self._ending, self.active = True, False
                 if sender := self._flush():
