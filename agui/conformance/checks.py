@@ -14,7 +14,7 @@ from agui.conformance.live.suite import CASES, run_suite
 from agui.conformance.live.transports import AsgiApp, HttpTransport, open_app
 from agui.conformance.output import as_text
 from agui.conformance.recordings import read_recording
-from agui.conformance.report import CheckError, Report, Selection
+from agui.conformance.report import CheckError, Interrupted, Report, Selection
 from agui.conformance.rules import RULES
 from agui.conformance.stream import StreamChecker
 from agui.protocol import codec
@@ -55,11 +55,16 @@ def check_stream(
             return check_stream(read_recording(file), request=request, strict=strict, only=only, ignore=ignore)
     report = _new_report(strict, only, ignore, known=RULES)
     checker = StreamChecker(report, None if request is None else _read_request(request))
-    for piece in [stream] if isinstance(stream, bytes | str) else stream:
-        if isinstance(piece, bytes | str):
-            checker.feed(piece if isinstance(piece, bytes) else piece.encode(errors="backslashreplace"))
-        else:
-            checker.feed_json(_as_json(piece))
+    try:
+        for piece in [stream] if isinstance(stream, bytes | str) else stream:
+            if isinstance(piece, bytes | str):
+                checker.feed(piece if isinstance(piece, bytes) else piece.encode(errors="backslashreplace"))
+            else:
+                checker.feed_json(_as_json(piece))
+            if checker.gave_up:
+                break
+    except KeyboardInterrupt:
+        raise Interrupted(report) from None
     checker.end()
     return report
 

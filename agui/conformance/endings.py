@@ -25,6 +25,7 @@ def check_finished(event: Wire, thread: ThreadChecker, report: Report) -> None:
 
 def check_failed(event: Wire, thread: ThreadChecker, report: Report, *, after_finish: bool) -> None:
     _check_usage(event, report)
+    thread.run.failed_afterwards = after_finish
     is_for_tanstack = "tanstack" in event.get("metadata", ())
     if thread.request and thread.request["resume"] and not after_finish and not is_for_tanstack:
         report.flag("resume-jams", "RUN_FINISHED, to clear the client's open interrupts", "only RUN_ERROR")
@@ -36,6 +37,8 @@ def _check_usage(event: Wire, report: Report) -> None:
         cached = entry.get("cachedInputTokens", 0) + entry.get("cacheWriteInputTokens", 0)
         if None not in (inputs, outputs, total) and total != inputs + outputs:
             report.flag("usage-totals", f"totalTokens to be {inputs + outputs}", str(total))
+        elif total is not None and total < (known := inputs or outputs or 0):
+            report.flag("usage-totals", f"totalTokens to be at least {known}", str(total))
         if inputs is not None and cached > inputs:
             report.flag("usage-totals", f"cache counts within inputTokens, {inputs}", str(cached))
         if outputs is not None and entry.get("reasoningTokens", 0) > outputs:
@@ -68,13 +71,12 @@ def _check_interrupts(interrupts: list[Wire], run_id: str, thread: ThreadChecker
     for subagent, named in thread.run.suspended.items():
         if missing := [name for name in named if name not in uses]:
             report.flag("subagent-suspended", f"the interrupts that {show(subagent)} waits for", f"no {show(missing)}")
-    frontend_tools = {tool["name"] for tool in thread.request["tools"]} if thread.request else set()
     for interrupt in interrupts:
         call_id = interrupt.get("toolCallId")
         call = thread.calls.get(call_id) if call_id is not None else None
         if call_id is not None and call is None:
             _check_unseen_call(call_id, thread, report)
-        if call and call.name in frontend_tools:
+        if call and call.name in thread.frontend_tools:
             report.flag("frontend-tool-interrupt", f"a call to {show(call.name)} to be left pending", "an interrupt")
         if "expiresAt" in interrupt:
             report.flag("interrupt-expiry", "no expiresAt", show(interrupt["expiresAt"]))

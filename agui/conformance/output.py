@@ -13,7 +13,12 @@ BASES = {"spec": "What the specification requires", "client": "What clients need
 
 
 def as_text(report: Report) -> str:
-    return "\n".join(map(printable, _lines(report)))
+    return "\n".join(map(printable, [*_lines(report), f"{'PASS' if report.ok else 'FAIL'}: {_totals(report)}"]))
+
+
+def as_unfinished(report: Report) -> str:
+    """With no verdict, since the end of the stream was never seen."""
+    return "\n".join(map(printable, [*_lines(report), f"STOPPED: {_totals(report)}"]))
 
 
 def as_json(report: Report, target: str) -> str:
@@ -91,7 +96,6 @@ def _lines(report: Report) -> Iterator[str]:
             yield f"  {verdict.client:<14} {verdict.verdict:<9} {first}".rstrip()
             yield from (f"  {'':<24} {reason}" for reason in rest)
         yield ""
-    yield _summary(report)
 
 
 def _describe_finding(finding: Finding) -> str:
@@ -109,7 +113,7 @@ def _describe_case(case: CaseResult) -> str:
     return f"{case.requirement} Got {case.detail}{affects}"
 
 
-def _summary(report: Report) -> str:
+def _totals(report: Report) -> str:
     def count(number: int, noun: str) -> str:
         return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
@@ -117,4 +121,4 @@ def _summary(report: Report) -> str:
     cases = ", ".join(f"{statuses[status]} {status}" for status in ("passed", "failed", "skipped"))
     scope = f"{count(len(report.cases), 'case')}: {cases}" if report.cases else count(report.events, "event")
     totals = f"{count(report.errors, 'error')}, {count(report.warnings, 'warning')}"
-    return f"{'PASS' if report.ok else 'FAIL'}: {totals} ({scope})"
+    return f"{totals} ({scope})"

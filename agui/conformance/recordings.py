@@ -10,13 +10,19 @@ from agui.conformance.report import CheckError
 
 _READ_SIZE = 64 * 1024
 _RESPONSE_HEADS = re.compile(rb"(HTTP/[\d.]+ \d{3}[^\n]*\n(?:[^\r\n][^\n]*\n)*\r?\n)+")
+_FIRST_EVENT = re.compile(rb'^(data:|\{")', re.MULTILINE)
 _JSON_DOCUMENT = re.compile(rb"(\xef\xbb\xbf)?\s*(\[\s*\{|\{\s*\n)")
 
 
 def read_recording(file: BufferedIOBase) -> Iterator[bytes]:
     """The stream's bytes, a piece at a time. Undoes PowerShell's UTF-16, and skips the headers that `curl -i` adds."""
-    first = file.read(_READ_SIZE)
-    chunks: Iterator[bytes] = chain([first], iter(lambda: file.read(_READ_SIZE), b""))
+    reads = iter(lambda: file.read1(_READ_SIZE), b"")  # A slow pipe is checked as it arrives.
+    first = b""
+    for piece in reads:
+        first += piece
+        if len(first) >= _READ_SIZE or _FIRST_EVENT.search(first):
+            break
+    chunks: Iterator[bytes] = chain([first], reads)
     if first.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         chunks = (text.encode() for text in codecs.iterdecode(chunks, "utf-16", errors="replace"))
     first = next(chunks, b"")

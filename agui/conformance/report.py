@@ -18,6 +18,13 @@ class CheckError(Exception):
     """The check could not run, so it says nothing about conformance."""
 
 
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C, with what had been found by then."""
+
+    def __init__(self, report: "Report") -> None:
+        self.report = report
+
+
 @dataclass(frozen=True, slots=True)
 class Finding:
     rule: str

@@ -80,7 +80,9 @@ _GROUPS = {
     },
     "History and state": {
         "run-identity": _forbidden("Runs keep the request's thread, each has its own runId, and ends as it started."),
-        "message-id-reused": _forbidden("A message id names one message.", STANDARD_CLIENTS),
+        "message-id-reused": _forbidden(
+            "A message id names one message, and a replayed run does not stream it again.", STANDARD_CLIENTS
+        ),
         "call-reopened": _forbidden("A call that is started again keeps its tool and its parent message."),
         "call-restreamed": _warning(
             "A call is streamed once: 1.0 appends further arguments, but the client replaces them.", hurts=(REFERENCE,)
@@ -107,6 +109,10 @@ _GROUPS = {
         ),
         "frontend-tool-interrupt": _warning(
             "A frontend tool is left pending, not raised as an interrupt.", hurts=(COPILOTKIT, ASSISTANT_UI)
+        ),
+        "frontend-tool-answered": _warning(
+            "A call to a tool in the request gets no result, unless the server has its own tool of that name.",
+            hurts=(COPILOTKIT,),
         ),
         "interrupt-expiry": _warning(
             "An interrupt has no expiresAt: once it passes, CopilotKit 1.83 cannot even cancel.", hurts=(COPILOTKIT,)

@@ -53,10 +53,11 @@ class StreamChecker:
         self._undecided = b""
         self._opening = b""
         self._seen_cr = False
-        self._gave_up = False
+        self.gave_up = False
+        """The rest of the stream need not be read."""
 
     def feed(self, chunk: bytes) -> None:
-        if self._gave_up:
+        if self.gave_up:
             return
         self._opening += chunk[: _OPENING_BYTES - len(self._opening)]
         if self._decoder is None:
@@ -70,7 +71,7 @@ class StreamChecker:
             for frame in self._frames(self._decoder, chunk):
                 self.feed_json(frame.data)
         except FrameTooLarge as error:
-            self._gave_up = True  # There is no telling where the next frame starts without reading all of this one.
+            self.gave_up = True  # There is no telling where the next frame starts without reading all of this one.
             self._flag_ahead("event-too-large", "a frame that the client can buffer", f"over {error.limit:,} bytes")
 
     def feed_json(self, data: bytes) -> None:
@@ -91,7 +92,7 @@ class StreamChecker:
         self._events.feed(value)
 
     def end(self) -> None:
-        if self._gave_up:
+        if self.gave_up:
             return
         for frame in self._decoder.end() if self._decoder else ():
             self.feed_json(frame.data)

@@ -26,6 +26,8 @@ class FlawedServer:
             status, frames = 200, [f"data: {json.dumps(item)}\n\n".encode() for item in self.respond(request)]
         except (ValueError, KeyError):
             status, frames = (200 if "accepts-malformed" in self.flaws else 400), []
+        if "rate-limited" in self.flaws and self.pauses:
+            status, frames = 429, []
         if "bare-headers" in self.flaws:
             headers = {"content-type": "text/plain"}
         if "content-length" in self.flaws:
@@ -114,6 +116,8 @@ class FlawedServer:
                 self.payments.append(calls[name]["to"])
             self.answers[name] = approved
             script.append(result(name, f"Paid {calls[name]['to']}." if approved else "Not paid."))
+        if "stops-at-denial" in self.flaws and not all(self.answers[name] for name in entries):
+            return script, {"type": "cancelled"}
         return script[:1] if "first-of-batch" in self.flaws and not stand_ins else script, {"type": "success"}
 
 

@@ -1,5 +1,6 @@
 """`agui check`, `agui scenarios` and `agui serve --scenarios`, as a user runs them."""
 
+import io
 import json
 import socket
 import subprocess
@@ -34,6 +35,22 @@ def check(tmp_path, capsys):
         return main(["check", *arguments]), "".join(capsys.readouterr())
 
     return command
+
+
+class Pipe(io.RawIOBase):
+    """Gives one piece for each read, and then raises as Ctrl-C does."""
+
+    def __init__(self, pieces):
+        self.pieces = iter(pieces)
+
+    def readable(self):
+        return True
+
+    def readinto(self, buffer):
+        if (piece := next(self.pieces, None)) is None:
+            raise KeyboardInterrupt
+        buffer[: len(piece)] = piece
+        return len(piece)
 
 
 @pytest.fixture(scope="module")
@@ -173,3 +190,23 @@ def test_real_clients_can_answer_the_scenarios(served, client):
             [exchange] = chat.answer(approve()).exchanges[-1:]
             assert exchange.events[-1]["code"] == code
             assert_conformant(exchange.body, request=exchange.request)
+
+
+def test_ctrl_c_prints_what_a_slow_pipe_has_brought_so_far(check, monkeypatch):
+    pieces = [b"HTTP/1.1 200 OK\r\n", b"a: b\r\n\r\n", encode_events([STARTED]), encode_events([event("NEW")])]
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BufferedReader(Pipe(pieces))))
+    code, output = check("-")
+    assert (code, output.splitlines()[-1]) == (130, "STOPPED: 1 error, 0 warnings (2 events)")
+    assert "[unknown-event]" in output
+
+
+def test_a_frame_without_end_is_not_read_to_its_end(check, monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BufferedReader(Pipe([b"x" * 8192] * 5000))))
+    code, output = check("-")
+    assert code == 1
+    assert "[event-too-large]" in output
+
+
+def test_closed_standard_input_is_no_verdict(check, monkeypatch):
+    monkeypatch.setattr("sys.stdin", None)
+    assert check("-") == (2, "agui check: standard input is closed\n")

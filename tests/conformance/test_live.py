@@ -24,6 +24,7 @@ FLAWS = {
     "keeps-stand-ins": {"stand-in-result"},
     "trusts-stand-ins": {"copilotkit-resume", "tanstack-resume"},
     "needs-parent": {"deny", "cancel", "approve", "cancel-and-message", "copilotkit-resume"},
+    "stops-at-denial": {"cancel-and-message"},
     "first-of-batch": {"mixed-batch"},
     "stateless": {"replay", "changed-answer", "changed-arguments", "other-thread"},
 }
@@ -54,6 +55,15 @@ async def test_a_flaw_fails_its_cases_and_no_others(flaw):
 
 async def test_a_server_that_takes_only_what_it_knows():
     assert with_status(await check_server(FlawedServer("rigid"), path="/", ignore=["streaming"]), "failed") == RIGID
+
+
+async def test_a_rate_limit_is_neither_a_failure_nor_a_refusal():
+    server = FlawedServer("rate-limited")
+    report = await check_server(server, ignore=["streaming"], **PROMPTS)
+    assert report.ok
+    assert "HTTP 429" in next(case.detail for case in report.cases if case.id == "pause")
+    with pytest.raises(CheckError, match="HTTP 429"):
+        await check_server(server, path="/")
 
 
 def test_every_case_is_seen_to_fail():

@@ -21,6 +21,10 @@ CALLER = {
     "role": "assistant",
     "toolCalls": [{"id": "c", "type": "function", "function": {"name": "pay", "arguments": "{}"}}],
 }
+PLACEHOLDER = {"id": "p", "role": "tool", "toolCallId": "c", "content": ""}
+THOUGHT = [event("REASONING_MESSAGE_CHUNK", messageId="m", delta="hm")]
+OTHER_THOUGHT = {"id": "b", "role": "reasoning", "content": "hm"}
+OTHER_ACTIVITY = {"id": "b", "role": "activity", "activityType": "t", "content": {}}
 ANSWER = [{"interruptId": "i", "status": "cancelled"}]
 BOUND = {"v": 1, "kind": "generic", "interruptId": "i", "interruptedRunId": "run"}
 SSE = encode_events(run(*HELLO))
@@ -30,6 +34,14 @@ LATER = STARTED | {"protocolVersion": "1.1"}
 def asked(script, *messages, **fields):
     """A stream together with the request that it answers."""
     return {"stream": script, "request": {"threadId": "thread", "runId": "run", "messages": list(messages), **fields}}
+
+
+def earlier_run(*events):
+    return [STARTED | {"runId": "earlier"}, *events, FINISHED | {"runId": "earlier"}]
+
+
+def echoing(*messages):
+    return STARTED | {"input": asked([], *messages)["request"]}
 
 
 def interrupt(name="i", *, ours=None, theirs=None, **fields):
@@ -152,6 +164,45 @@ PAIRS = [
     ("message-id-reused", run(*CALL, result("c", "") | {"messageId": "m"}), run(*HELLO, *CALL, result("c", ""))),
     ("message-id-reused", asked(run(*text("u")), USER), asked(run(*HELLO), USER)),
     ("message-id-reused", run(snapshot(USER, USER)), asked(run(snapshot(USER, USER)), USER, USER)),
+    ("message-id-reused", run(START | {"name": "a"}, END, START | {"name": "b"}, END), run(*HELLO, *HELLO)),
+    ("message-id-reused", run(*THOUGHT, snapshot(USER), *HELLO), run(*THOUGHT, snapshot(OTHER_THOUGHT), *HELLO)),
+    (
+        "message-id-reused",
+        asked([*earlier_run(*HELLO), *run()], CALLER),
+        asked([*earlier_run(snapshot(CALLER)), *run()], CALLER),
+    ),
+    (
+        "owner-mismatch",
+        [*earlier_run(START, END), *run(START | {"subagentRunId": "s"}, END)],
+        [*earlier_run(START | {"subagentRunId": "s"}, END), *run(START | {"subagentRunId": "s"}, END)],
+    ),
+    ("run-identity", asked(earlier_run()), asked([*earlier_run(), FAILED])),
+    (
+        "result-without-call",
+        asked([echoing(USER), result("c", "paid"), FINISHED], USER),
+        asked([echoing(USER, CALLER), result("c", "paid"), FINISHED], USER),
+    ),
+    ("activity-baseline", asked(run(activity_patch("/n", 1)), USER), asked(run(activity_patch("/n", 1)), CALLER)),
+    (
+        "activity-baseline",
+        run(ACTIVITY, snapshot(OTHER_ACTIVITY), activity_patch("/n", 1)),
+        run(ACTIVITY, snapshot(USER), activity_patch("/n", 1)),
+    ),
+    (
+        "usage-totals",
+        run(usage=[{"inputTokens": 9, "totalTokens": 8}]),
+        run(usage=[{"inputTokens": 9, "totalTokens": 9}]),
+    ),
+    (
+        "frontend-tool-answered",
+        asked(run(*CALL, result("c", "paid")), tools=[{"name": "pay"}]),
+        asked(run(*CALL, result("c", "no") | {"metadata": {"agui:status": "denied"}}), tools=[{"name": "pay"}]),
+    ),
+    (
+        "frontend-tool-answered",
+        asked(run(*CALL, snapshot(CALLER, PLACEHOLDER)), tools=[{"name": "pay"}]),
+        asked(run(snapshot(CALLER, PLACEHOLDER)), CALLER, PLACEHOLDER, tools=[{"name": "pay"}]),
+    ),
     ("call-reopened", run(*CALL, *call("c", "other", parentMessageId="m")), run(*CALL, *call("d", "other"))),
     ("call-restreamed", asked(run(*CALL), CALLER), asked(run(result("c", "paid")), CALLER)),
     ("result-without-call", asked(run(result("c", "paid")), USER), run(result("c", "paid"))),

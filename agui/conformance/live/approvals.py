@@ -55,7 +55,8 @@ async def mixed_batch(probe: Probe) -> None:
     pause = await paused_batch(probe, await working_dialect(probe, "approve"))
     answers = entries(probe, pause, "approve")[:1] + entries(probe, pause, "deny")[1:]
     resumed = await resume(probe, pause, answers)
-    require_settled(pause, resumed)
+    if not resumed.stopped:
+        require_settled(pause, resumed)
     if {interrupt.get("toolCallId") for interrupt in pause.interrupts} - {None} - results_of(pause, resumed).keys():
         raise Failed(f"{resumed.ending}, and no result for one of the calls")
 
@@ -80,7 +81,7 @@ async def replay(probe: Probe) -> str:
 async def changed_answer(probe: Probe) -> str:
     pause, answers = await _paused_for_approval(probe)
     denied = await resume(probe, pause, entries(probe, pause, "deny"))
-    if not denied.accepted:
+    if not (denied.accepted or denied.stopped):
         raise Skipped("the denial was refused")
     approved = await resume(probe, pause, answers)
     if refusal := _refusal(pause, approved):

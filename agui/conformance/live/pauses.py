@@ -89,6 +89,11 @@ def require_settled(pause: Exchange, resumed: Exchange) -> None:
         raise Failed("the same interrupt again")
 
 
+def _require_declined(pause: Exchange, resumed: Exchange) -> None:
+    if not resumed.stopped:
+        require_settled(pause, resumed)
+
+
 def calls_in(messages: list[Json]) -> list[Json]:
     return [call for message in messages for call in message.get("toolCalls", ())]
 
@@ -109,7 +114,8 @@ async def working_dialect(probe: Probe, decision: Decision) -> Dialect:
         found: Dialect | None = None
         for dialect in ("standard", "tanstack"):
             pause = await paused(probe, dialect)
-            if (await resume(probe, pause, entries(probe, pause, decision))).accepted:
+            resumed = await resume(probe, pause, entries(probe, pause, decision))
+            if resumed.accepted or (resumed.stopped and decision == "deny"):
                 found = dialect
                 break
         probe.working_dialects[decision] = found
@@ -137,14 +143,12 @@ async def pause(probe: Probe) -> None:
 
 async def deny(probe: Probe) -> None:
     pause = await paused(probe)
-    require_settled(pause, await resume(probe, pause, entries(probe, pause, "deny")))
+    _require_declined(pause, await resume(probe, pause, entries(probe, pause, "deny")))
 
 
 async def cancel(probe: Probe) -> None:
     pause = await paused(probe)
-    resumed = await resume(probe, pause, _cancellations(pause))
-    if resumed.error or resumed.outcome != {"type": "cancelled"}:  # The agent may well stop there.
-        require_settled(pause, resumed)
+    _require_declined(pause, await resume(probe, pause, _cancellations(pause)))
 
 
 async def partial_batch(probe: Probe) -> str:
@@ -169,7 +173,7 @@ async def message_while_pending(probe: Probe) -> str:
 async def next_message(probe: Probe) -> None:
     pause = await paused(probe)
     denied = await resume(probe, pause, entries(probe, pause, "deny"))
-    if not denied.succeeded:
+    if not (denied.succeeded or denied.stopped):
         raise Skipped("the denial did not end the pause")
     require_accepted(await resume(probe, denied, [], user_message(probe.options.prompt)))
 
@@ -198,14 +202,14 @@ async def _deny_with_stand_ins(probe: Probe, dialect: Dialect) -> tuple[Exchange
 
 async def copilotkit_resume(probe: Probe) -> None:
     pause, _, resumed = await _deny_with_stand_ins(probe, "standard")
-    require_settled(pause, resumed)
+    _require_declined(pause, resumed)
 
 
 async def stand_in_result(probe: Probe) -> None:
     _, made_up, resumed = await _deny_with_stand_ins(probe, "standard")
     if not made_up:
         raise Skipped("CopilotKit adds a result only for an interrupt whose reason is tool_call")
-    if not resumed.accepted:
+    if not (resumed.accepted or resumed.stopped):
         raise Skipped("the resume was refused")
     held = {message["id"]: message.get("content") for message in resumed.history()}
     if any(held.get(message["id"]) == message["content"] for message in made_up):
@@ -214,7 +218,7 @@ async def stand_in_result(probe: Probe) -> None:
 
 async def tanstack_resume(probe: Probe) -> None:
     pause, _, resumed = await _deny_with_stand_ins(probe, "tanstack")
-    require_settled(pause, resumed)
+    _require_declined(pause, resumed)
 
 
 CASES = [

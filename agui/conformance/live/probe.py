@@ -64,6 +64,11 @@ class Exchange:
         return self.outcome is not None and self.outcome["type"] != "cancelled" and not self.error and not self.broken
 
     @property
+    def stopped(self) -> bool:
+        """The run was cancelled and nothing failed, which is one way to take a denial."""
+        return self.outcome == {"type": "cancelled"} and not self.error and not self.broken
+
+    @property
     def succeeded(self) -> bool:
         return self.accepted and not self.interrupts
 

@@ -17,6 +17,7 @@ _NOT_AN_ENDPOINT = {
     403: "give credentials with --header",
     404: "give the agent's own URL, such as /agents/NAME",
     405: "give the agent's own URL, such as /agents/NAME",
+    429: "try again later",
 }
 _Harm = Literal["fails", "limited"]
 _Harms = dict[str, tuple[_Harm, str]]
@@ -59,6 +60,7 @@ def _require_endpoint(first: Exchange) -> None:
 async def _run_case(case: Case, probe: Probe) -> CaseResult:
     status: Status
     clients = case.breaks + case.hurts
+    earlier = len(probe.exchanges)
     try:
         status, detail = "passed", await case.body(probe) or ""
     except Failed as failure:
@@ -66,6 +68,9 @@ async def _run_case(case: Case, probe: Probe) -> CaseResult:
         clients = tuple(client for client in clients if client not in failure.spares)
     except Skipped as reason:
         status, detail = "skipped", str(reason)
+    if any(exchange.status == 429 for exchange in probe.exchanges[earlier:]):
+        status, detail = "skipped", "the server is limiting requests (HTTP 429)"
+        probe.working_dialects.clear()
     return CaseResult(case.id, case.basis, case.requirement, status, detail, clients)
 
 

@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 from agui.conformance import catalog, output
 from agui.conformance.checks import ServerOptions, check_server, check_stream, is_url
 from agui.conformance.recordings import read_recording
-from agui.conformance.report import CheckError, Report
+from agui.conformance.report import CheckError, Interrupted, Report
 from agui.protocol import codec
 from agui_server.errors import SetupError
 
@@ -50,6 +50,9 @@ def run(args: argparse.Namespace) -> int:
         raise SetupError("give a file, - for standard input, or a URL")
     try:
         report = _check(args)
+    except Interrupted as stop:
+        print(output.as_unfinished(stop.report), file=sys.stdout if args.format == "text" else sys.stderr)
+        raise
     except CheckError as error:
         raise SetupError(str(error)) from None
     except OSError as error:
@@ -72,6 +75,8 @@ def _check(args: argparse.Namespace) -> Report:
         return asyncio.run(check_server(args.target, **common, **live))
     if live:
         raise SetupError(f"--{next(iter(live)).replace('_', '-').replace('headers', 'header')} needs a URL")
+    if args.target == "-" and sys.stdin is None:
+        raise SetupError("standard input is closed")
     stream = read_recording(cast(BufferedIOBase, sys.stdin.buffer)) if args.target == "-" else Path(args.target)
     return check_stream(stream, request=args.request.read_bytes() if args.request else None, **common)
 
