@@ -34,6 +34,10 @@ class CallAssembler:
         self._calls: list[_Call] = []
         self._by_index: dict[object, _Call] = {}
         self._by_id: dict[tuple[object, str], _Call] = {}
+        self._bare_name = ""  # The name in the latest fragment, if that had no arguments.
+
+    def __len__(self) -> int:
+        return len(self._calls)
 
     def feed(self, fragment: dict[str, Any], out: list[Delta]) -> None:
         function = fragment.get("function") or {}
@@ -44,10 +48,16 @@ class CallAssembler:
         index = fragment.get("index")
 
         call = self._owner(index, call_id, name, text)
-        if call and name and text.lstrip().startswith("{") and call.is_whole():
+        named_before, self._bare_name = self._bare_name, "" if text else name
+        if call and text.lstrip().startswith("{") and call.is_whole():
             if call_id and (name, text) == (call.name, "".join(call.arguments)):
                 return  # The finished call, sent once more.
-            call = None  # Whole calls in a row, under one index and no id of their own.
+            if not call.started and (call_id or not (name or named_before)):
+                call.arguments.clear()  # Its "{}" was a placeholder.
+            elif text == "{}" and not (name or named_before):
+                return  # The same, after the real arguments.
+            elif name := name or named_before:
+                call = None  # Whole calls in a row, under one index and no id of their own.
         if call is None:
             if self._calls:
                 self._start(self._calls[-1], out)
@@ -55,11 +65,13 @@ class CallAssembler:
             self._calls.append(call)
         self._by_index[index] = call
         if call_id:
-            self._by_id[index, call_id] = call
+            self._by_id[index, call_id] = self._by_id[None, call_id] = call
             call.id = call.id or call_id
 
         signature = ((fragment.get("extra_content") or {}).get("google") or {}).get("thought_signature")
         signature = signature if isinstance(signature, str) else None
+        if text == "null" and not call.arguments:
+            text = ""
         if text:
             call.arguments.append(text)
         if call.started:
@@ -69,7 +81,7 @@ class CallAssembler:
         call.signature = signature or call.signature
         if name != call.name:
             call.name += name
-        if call.arguments:
+        if call.arguments and call.arguments != ["{}"]:
             self._start(call, out)
 
     def end(self, out: list[Delta]) -> None:
@@ -84,11 +96,15 @@ class CallAssembler:
             return known
         current = self._by_index.get(index)
         if current is None:
-            return self._calls[-1] if index is None and self._calls and not (name or call_id) else None
+            if name or call_id or not self._calls:
+                return None
+            last = self._calls[-1]  # Some gateways announce every call at index 0, and number only the arguments.
+            return last if index is None or (text and last.name and not last.arguments) else None
         if call_id and (current.id or current.started):
             # A new id starts a new call, except where a server draws one for every piece of the arguments.
             return current if text and not name and not current.is_whole() else None
-        return None if current.started and name and name != current.name else current
+        is_named = current.started or current.arguments or (current.name and index is None and not current.id)
+        return None if is_named and current.name and name and name != current.name else current
 
     def _start(self, call: _Call, out: list[Delta]) -> None:
         if call.name and not call.started:

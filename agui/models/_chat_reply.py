@@ -59,11 +59,13 @@ class ReplyReader:
                 pass
             if frame.event == "error":
                 self._fail(failures.reported(), frame.data)
+            elif frame.event == "ping":
+                continue
             elif chunk is not None:
                 self.read(chunk, out)
             elif frame.data.strip() == b"[DONE]":
                 self.done = True
-            elif frame.data.strip() and frame.event != "ping":
+            elif frame.data.strip() not in (b"", b"null"):
                 self._fail(failures.unreadable(), frame.data)
             if self.done:
                 break
@@ -91,6 +93,8 @@ class ReplyReader:
         if self.error is None:
             whole = self._finish_reason or (self.done and self._had_choice)
             self.error = failures.from_finish_reason(self._finish_reason) if whole else failures.cut_off()
+            if self._finish_reason == "tool_calls" and not (self._calls or self._answering):
+                self.error = failures.unreadable()  # The server could not parse the model's call.
             self.error_detail = {"finish_reason": self._finish_reason}
         if self.error is None:
             try:
@@ -110,9 +114,13 @@ class ReplyReader:
         if choice.get("error"):
             self._fail(failures.reported(), choice)
             return
+        delta, is_whole = choice.get("delta"), False
+        if not delta:  # Beside an empty delta, a last chunk's message repeats what was streamed.
+            is_whole = not self._had_choice
+            delta = (choice.get("message") if is_whole or delta is None else None) or {}
         self._had_choice = True
-        self._finish_reason = choice.get("finish_reason") or self._finish_reason
-        delta = choice.get("delta") or choice.get("message") or {}
+        if (reason := choice.get("finish_reason")) and not failures.from_finish_reason(self._finish_reason):
+            self._finish_reason = reason  # The "stop" that a gateway appends does not undo a failure.
         self._reasoning(delta, out)
         content = delta.get("content") or delta.get("refusal") or ""
         if isinstance(content, str):
@@ -123,8 +131,8 @@ class ReplyReader:
                     out.append(Reasoning("".join(piece.get("text", "") for piece in part["thinking"])))
                 elif isinstance(part.get("text"), str):
                     self._text(part["text"], out)
-        for fragment in delta.get("tool_calls") or ():
-            self._calls.feed(fragment, out)
+        for position, fragment in enumerate(delta.get("tool_calls") or ()):
+            self._calls.feed({"index": position, **fragment} if is_whole else fragment, out)
 
     def _reasoning(self, delta: Json, out: list[Delta]) -> None:
         visible = ""

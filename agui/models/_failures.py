@@ -7,6 +7,9 @@ from agui.models.base import ModelError
 logger = logging.getLogger("agui.models")
 
 BAD_REQUEST = (400, 413, 415, 422)
+_TRUNCATED = ("length", "max_tokens", "max_output_tokens", "context_window")
+_FILTERED = ("content_filter", "sensitive", "safety", "recitation", "prohibited", "blocklist", "spii", "guardrail")
+_FAILED = ("error", "abort", "insufficient_system_resource", "malformed_function_call")
 _STATUS_HINTS = {
     401: "; check the API key",
     403: "; check the API key and what it may use",
@@ -21,11 +24,13 @@ def from_status(status: int) -> ModelError:
 
 
 def from_finish_reason(reason: object) -> ModelError | None:
-    if reason in ("length", "model_length", "max_tokens", "MAX_TOKENS"):
+    """Gateways pass on their upstream's own word, in its own case, and sometimes behind a prefix."""
+    said = str(reason).lower()
+    if any(word in said for word in _TRUNCATED):
         return ModelError("The model's reply was cut off at its token limit", code="model-truncated")
-    if reason in ("content_filter", "sensitive", "SAFETY"):
+    if any(word in said for word in _FILTERED):
         return ModelError("The provider's content filter stopped the reply", code="model-filtered")
-    if reason in ("error", "abort", "insufficient_system_resource") or "MALFORMED_FUNCTION_CALL" in str(reason):
+    if any(word in said for word in _FAILED):
         return reported()
     return None
 

@@ -52,6 +52,9 @@ TEXT_FORMS = {
     "CRLF and comments": (b": wait\n\n" + delta(content="a b") + b"data:\n\n" + STOP).replace(b"\n", b"\r\n"),
     "a second choice": delta(content="a b") + frame({"choices": [{"index": 1, "delta": {"content": "x"}}]}) + STOP,
     "junk after [DONE]": delta(content="a b") + STOP + b"data: junk\n\n",
+    "pings and nulls": delta(content="a b") + b'event: ping\ndata: "alive"\n\ndata: null\n\n' + STOP,
+    "the message again at the end": delta(content="a b")
+    + frame({"choices": [{"delta": {}, "message": {"content": "a b"}, "finish_reason": "eos"}]}),
     "a refusal": delta(refusal="a b") + STOP,
     "not streamed": status(200, "\n" + json.dumps({"choices": [{"message": {"content": "a b"}}]})),
 }
@@ -83,6 +86,24 @@ CALL_FORMS = {
     "id and name repeated": ([fragment("a", piece, id="1", index=0) for piece in ('{"x"', ":1}")], [A]),
     "whole call repeated": ([fragment("a", A[2], id="1", index=0)] * 2, [A]),
     "a new id on each piece": ([fragment("a", '{"x"', id="1", index=0), fragment("", ":1}", id="9", index=0)], [A]),
+    "one tool twice, with no ids": (
+        [fragment("a", ""), fragment(None, A[2]), fragment("a", ""), fragment(None, B[2])],
+        [(None, "a", A[2]), (None, "a", B[2])],
+    ),
+    "no arguments, index or id": ([fragment("a"), fragment("b", B[2])], [(None, "a", ""), (None, "b", B[2])]),
+    "an index only at first": ([fragment("a", id="1", index=0), fragment(None, A[2], id="1")], [A]),
+    "an index only on arguments": (
+        [fragment("a", A[2], id="1", index=0), fragment("b", id="2", index=0), fragment(None, B[2], index=1)],
+        [A, B],
+    ),
+    "a placeholder first": ([fragment("a", "{}", id="1", index=0), fragment(None, A[2], index=0)], [A]),
+    "a placeholder last": ([fragment("a", A[2], id="1", index=0), fragment(None, "{}", index=0)], [A]),
+    "empty arguments twice": ([fragment("a", "{}"), fragment("a", "{}")], [(None, "a", "{}")] * 2),
+    "null as arguments": ([fragment("a", "null", id="1")], [("1", "a", "")]),
+    "not streamed, with no ids": (
+        [frame({"choices": [{"message": {"tool_calls": [{"function": {"name": "a"}}] * 2}}]})],
+        [(None, "a", "")] * 2,
+    ),
     "name after id": ([fragment(id="1", index=0), fragment("a", A[2], index=0)], [A]),
     "name in pieces": ([fragment("get_", id="1", index=0), fragment("a", "{}", index=0)], [("1", "get_a", "{}")]),
     "arguments as an object": ([fragment("a", {"x": 1}, id="1", index=3)], [A]),
@@ -135,7 +156,7 @@ def test_counts_are_raised_to_include_their_parts():
 
 def test_a_signature_that_is_not_text_is_dropped():
     deltas = []
-    call = {"function": {"name": "f", "arguments": "{}"}, "extra_content": {"google": {"thought_signature": {"a": 1}}}}
+    call = {"function": {"name": "f", "arguments": A[2]}, "extra_content": {"google": {"thought_signature": {"a": 1}}}}
     ReplyReader().read({"choices": [{"delta": {"tool_calls": [call]}}]}, deltas)
     assert [item.signature for item in deltas] == [None, None]
 
@@ -160,6 +181,11 @@ FAILURES = {
     "a wrong type": (delta(content=7) + STOP, "model-error"),
     "a call with no name": (fragment(None, "{}", id="1") + STOP, "model-error"),
     "the token limit": (delta("length") + DONE, "model-truncated"),
+    "the token limit, then a stop": (delta("length") + STOP, "model-truncated"),
+    "a full context": (delta("model_context_window_exceeded") + DONE, "model-truncated"),
+    "a filter behind a prefix": (delta("content_filter: PROHIBITED_CONTENT") + DONE, "model-filtered"),
+    "a filter in Gemini's words": (delta("RECITATION") + DONE, "model-filtered"),
+    "a network error as the reason": (delta("network_error") + DONE, "model-error"),
     "a filter": (delta("content_filter") + DONE, "model-filtered"),
 }
 
@@ -180,6 +206,11 @@ async def test_a_failure_keeps_the_text_before_it_and_is_not_retried(provider, f
 async def test_http_200_without_a_reply_is_no_success(provider, body):
     with pytest.raises(ModelError):
         await hear(provider.model(status(200, body)))
+
+
+def test_a_reply_that_ends_for_calls_and_holds_nothing_is_no_success():
+    assert isinstance(read([delta("tool_calls") + DONE])[1], ModelError)
+    assert read([delta("tool_calls", content="a") + DONE])[1] is None
 
 
 FIELDS = "choices delta content tool_calls function name arguments id index usage reasoning_details text finish_reason"
