@@ -1,4 +1,5 @@
 import asyncio
+import copy
 import json
 import time
 from pathlib import Path
@@ -11,7 +12,9 @@ from agui.executor import Cancelled, Completed, Executor, Failed, Suspended
 from agui.interrupts.refusal import Refusal
 from agui.models import ModelError, Reply, ScriptedModel, ToolCall, Usage
 from agui.protocol import ContextItem
+from agui.runtime.runner import Runner
 from agui.stores import MemoryStore
+from agui.testing import assert_conformant
 from tests.client.desk import REFUND, SECRET, make_desk
 
 SAMPLE = Path(__file__).parent / "samples" / "handle-1.json"
@@ -34,6 +37,27 @@ class Prompt(BaseModel):
 def no_settings(monkeypatch):
     for name in ("AGUI_SECRET", "AGUI_STORE"):
         monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture(autouse=True)
+def conformant_streams(monkeypatch):
+    """Checks each run's events, whether or not the test listens to them."""
+    streams, start = [], Runner.start
+
+    def recorded(runner, source, request, *, sink, **options):
+        events = []
+        streams.append((json.dumps(request), events))
+
+        async def record(batch):
+            events.extend(copy.deepcopy(batch))
+            await sink(batch)
+
+        return start(runner, source, request, sink=record, **options)
+
+    monkeypatch.setattr(Runner, "start", recorded)
+    yield
+    for request, events in streams:
+        assert_conformant(events, request=request)
 
 
 async def test_a_handle_resumes_elsewhere_and_runs_once(tmp_path, monkeypatch):

@@ -1,10 +1,12 @@
 """The client against `agui serve`."""
 
 import asyncio
+from contextlib import aclosing
 
 import pytest
 
 from agui.client import Client, HTTPError, StreamError
+from agui.testing import assert_conformant
 from tests.support.serving import serving
 
 APP = """
@@ -25,8 +27,22 @@ def server():
         yield server
 
 
+class CheckedClient(Client):
+    async def _exchange(self, request):
+        events, whole = [], False
+        try:
+            async with aclosing(super()._exchange(request)) as batches:
+                async for batch in batches:
+                    events += batch
+                    yield batch
+            whole = True
+        finally:
+            if events or whole:
+                assert_conformant(events, request=request, ignore=[] if whole else ["truncated"])
+
+
 def connect(server, name="desk"):
-    return Client(server.agent_url(name), api_key="a-key-for-tests-only")
+    return CheckedClient(server.agent_url(name), api_key="a-key-for-tests-only")
 
 
 async def test_an_approval_outlives_the_server_and_a_lost_reply(server):

@@ -86,6 +86,11 @@ async def deploy(ctx: Context, service: str) -> str:
     return f"Deployed {service} under {ctx.approval.payload.ticket}"
 
 
+@tools.tool(approval=Approval(approve_payload=Ticket, deny_payload=Ticket))
+async def restart() -> str:
+    return "restarted"
+
+
 @tools.tool(approval=Approval(message="Store {text}?"))
 async def store(text: str, number: int = 0, flag: bool = False) -> dict[str, Any]:
     executions[text] += 1

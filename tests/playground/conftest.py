@@ -28,6 +28,7 @@ def visit(browser):
             page = stack.enter_context(watched_page(browser, **options))
             screen = Screen(page)
             page.goto(url)
+            stack.callback(screen.check_streams)
             return screen
 
         yield visit

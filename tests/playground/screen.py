@@ -4,6 +4,26 @@ import json
 
 from playwright.sync_api import expect
 
+from agui.testing import assert_conformant
+
+# Notes each stream's bytes as they pass, so that one which the page abandons can be checked too.
+_RECORDER = """
+    window.streams = [];
+    const realFetch = window.fetch;
+    window.fetch = async (url, options) => {
+      const response = await realFetch(url, options);
+      const isStream = response.headers.get("content-type")?.startsWith("text/event-stream");
+      if (!isStream || response.headers.has("x-stub")) return response;
+      const stream = { request: options?.body ?? null, text: "", ended: false };
+      window.streams.push(stream);
+      const decoder = new TextDecoder();
+      const write = (bytes) => void (stream.text += decoder.decode(bytes, { stream: true }));
+      response.clone().body.pipeTo(new WritableStream({ write })).then(() => (stream.ended = true), () => {});
+      return response;
+    };
+"""
+_STUBBED = {"content_type": "text/event-stream", "headers": {"x-stub": "1"}}
+
 
 class Screen:
     def __init__(self, page):
@@ -18,6 +38,15 @@ class Screen:
         self.panel = page.get_by_role("tabpanel")
         self.requests = []
         page.on("request", lambda request: self.requests.append(request))
+        page.add_init_script(_RECORDER)
+
+    def check_streams(self):
+        """Every stream that the server sent since the page last loaded must conform, as far as it was read."""
+        for stream in self.page.evaluate("window.streams"):
+            if stream["ended"]:
+                assert_conformant(stream["text"].encode(), request=stream["request"])
+            elif frames := stream["text"].rpartition("\n\n")[0]:
+                assert_conformant(frames.encode(), request=stream["request"], ignore=["truncated", "empty-stream"])
 
     def choose(self, agent):
         self.page.get_by_label("Agent").select_option(agent)
@@ -70,13 +99,11 @@ class Screen:
 
         def cut(route):
             first_event = route.fetch().text().partition("\n\n")[0]
-            route.fulfill(body=f"{first_event}\n\n", content_type="text/event-stream")
+            route.fulfill(body=f"{first_event}\n\n", **_STUBBED)
 
         self.page.route("**/agents/*", cut, times=1)
 
     def stub_next_run(self, *events, tail=""):
         """Answer the next run from here, with a stream that our own server would never send."""
         body = "".join(f"data: {json.dumps(event)}\n\n" for event in events) + tail
-        self.page.route(
-            "**/agents/*", lambda route: route.fulfill(body=body, content_type="text/event-stream"), times=1
-        )
+        self.page.route("**/agents/*", lambda route: route.fulfill(body=body, **_STUBBED), times=1)

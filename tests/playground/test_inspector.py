@@ -86,3 +86,12 @@ def test_with_no_clipboard_the_command_is_selected(talk_to):
     expect(screen.page.get_by_text("Selected, ready to copy")).to_be_visible()
     selected = screen.page.evaluate("() => String(getSelection())")
     assert selected.startswith("curl -N") and "Authorization" not in selected
+
+
+def test_the_streams_of_these_tests_are_really_checked(talk_to):
+    screen = talk_to("echo")
+    screen.say("hello")
+    screen.page.evaluate("streams[0].text = streams[0].text.replace('RUN_STARTED', 'RUN_BEGUN')")
+    with pytest.raises(AssertionError, match="unknown-event"):
+        screen.check_streams()
+    screen.page.evaluate("streams.pop()")

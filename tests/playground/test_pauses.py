@@ -99,6 +99,16 @@ def test_an_approval_with_a_payload_and_fixed_arguments(tools):
     expect(tools.reply).to_have_text("Deployed api under T-7")
 
 
+def test_a_denial_may_take_the_same_payload_as_an_approval(tools):
+    tools.say("restart")
+    tools.field("Ticket", tools.page.get_by_role("group", name="To approve")).fill("T-unused")
+    tools.field("Ticket", tools.page.get_by_role("group", name="If you deny")).fill("T-9")
+    tools.press("Deny")
+    expect(tools.calls.locator(".badge")).to_have_text("denied")
+    assert tools.answers()[0]["payload"] == {"approved": False, "payload": {"ticket": "T-9"}}
+    expect(tools.reply).to_contain_text("T-9")
+
+
 @pytest.mark.parametrize("ground", ["fraud", None])
 def test_a_denials_payload_is_optional(tools, ground):
     tools.say('deploy {"service": "api"}')

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 import httpx
 
+from agui.conformance import assert_conformant
 from agui.protocol.fold import Fold
 from tests.support.serving import PATIENCE
 
@@ -22,7 +23,9 @@ def ask(text="hi", **fields):
 
 
 def events_of(response):
+    """The events of a whole stream, which must conform."""
     assert response.status_code == 200, response.text
+    assert_conformant(response.content, request=response.request.content or None)
     return list(each_event(response.text.split("\n")))
 
 
@@ -65,9 +68,17 @@ def open_stream(url, body, until="TEXT_MESSAGE_CONTENT", **options):
     """Reads up to an event, and yields an iterator over the rest. Leaving the block disconnects."""
     with http.stream("POST", url, json=body, **options) as response:
         assert response.status_code == 200
-        events = each_event(response.iter_lines())
+        read = []
+        events = each_event(_noting(response.iter_lines(), read))
         next(event for event in events if event["type"] == until)
         yield events
+        assert_conformant("\n".join(read), request=body, ignore=[] if response.is_closed else ["truncated"])
+
+
+def _noting(lines, read):
+    for line in lines:
+        read.append(line)
+        yield line
 
 
 def connect(served):
