@@ -28,6 +28,9 @@ async def catch_up(stored: Stored, source: Source, run: Run) -> Ending | None:
     answered = dict.fromkeys(seal.pause.anchor.id for seal in seals if seal and seal.pause.anchor)
     if not messages or None in seals or answered.keys() - calls.by_id.keys():
         return None
+    asked = next((message["id"] for message in reversed(run.messages) if message["role"] == "user"), None)
+    if asked is not None and all(message["id"] != asked for message in messages):
+        return None  # A snapshot would take the user's last message away.
     # A client runs a frontend tool only if it saw the call streamed.
     if (calls.unanswered() and not restored.pause) or len(codec.dumps(messages)) > MAX_SNAPSHOT_BYTES:
         return None

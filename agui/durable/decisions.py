@@ -1,7 +1,7 @@
 """Who decided what, and when. The facts outlive a rollback or a deletion; what was asked and answered does not."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from agui.durable import records
@@ -71,13 +71,17 @@ class Decisions:
         facts = [records.decode(raw) for raw in await self._facts_of([key]) if raw]
         return any(person in (item["caller"], item["by"]) for item in facts)
 
-    async def erase(self, scope: Scope, *, since: int) -> None:
-        """Blank the answers that a thread got after a moment, and the results of their work."""
-        async for members in records.scan(self._store, _of_thread(scope), records.oldest_first(since, "")):
+    async def erase(self, scope: Scope, *, since: int, runs: Collection[str] = ()) -> None:
+        """Blank the answers that a thread got after a moment or by these runs, and the results of their work."""
+        async for members in records.scan(self._store, _of_thread(scope)):
             keys = [records.key_of(member) for member in members]
             for facts in [records.decode(raw) for raw in await self._facts_of(keys) if raw]:
-                await Ledger(self._store, scope).erase(facts["batch"], [*facts["keys"], STREAM_KEY])
-            await self._store.write(dict.fromkeys(f"detail:{key}" for key in keys))
+                if facts["at"] >= since or facts["run"] in runs:
+                    await self.erase_batch(scope, facts["batch"], facts["keys"])
+
+    async def erase_batch(self, scope: Scope, batch: str, keys: Sequence[str]) -> None:
+        await Ledger(self._store, scope).erase(batch, [*keys, STREAM_KEY])
+        await self._store.write({f"detail:{pause_key(scope, batch)}": None})
 
     async def _facts_of(self, keys: Sequence[str]) -> Sequence[bytes | None]:
         return await self._store.get([f"decision:{key}" for key in keys])

@@ -78,7 +78,7 @@ async def roll_back(stored: Stored, scope: Scope, checkpoint_id: str) -> None:
         if await stored.threads.commit(draft, relist=True):
             break
     await stored.runs.erase(scope, since=target.at, also={run_key(scope.agent, scope.caller, run) for run in undone})
-    await stored.decisions.erase(scope, since=target.at)
+    await stored.decisions.erase(scope, since=target.at, runs=undone)
 
 
 async def delete(stored: Stored, scope: Scope) -> None:

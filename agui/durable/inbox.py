@@ -72,9 +72,9 @@ class Inbox:
                     if items and len(items) + len(visible) > limit:
                         return items, after
                     items += visible
-                after = member
+                    after = member
             if (scanned := scanned + len(members)) >= MAX_SCANNED:
-                return items, after
+                return items, records.just_past(members[-1])
         return items, None
 
     async def get(self, interrupt_id: str) -> Item:

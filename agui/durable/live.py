@@ -69,6 +69,8 @@ class LiveRun:
         self._saving = asyncio.Lock()
         self._last_write: asyncio.Task[None] | None = None
         self._ended = False
+        self._refused = False
+        self._stored_whole = False
         self.task = launch(cast(Source, _Wrapped(source, self._run)), self._sink)
         self._recorder = Recorder(stored, self.task.run, from_inbox=self._from_inbox)
 
@@ -102,7 +104,8 @@ class LiveRun:
         try:
             if not self._ended:
                 await self._save_early_reply(events)
-            await self._log.flush()
+            # A client that is told to send its request again may do so at once.
+            await (self._store_the_rest() if self._refused else self._log.flush())
         finally:
             await self._write(frames)
             self.replied.set_result(None)
@@ -131,6 +134,8 @@ class LiveRun:
 
     async def ending(self, report: Report) -> None:
         self._ended = True
+        never_began = report.code == "store-unavailable" and not self.admitted.done()
+        self._refused = (report.outcome == "refused" or never_began) and not self.task.run.replied_early
         if not self.admitted.done():
             self.admitted.set_result(report)
         await self._save(self._recorder.at_end(report))
@@ -165,11 +170,16 @@ class LiveRun:
             self._log.abandon()
 
     async def _store_the_rest(self) -> bool:
+        if self._stored_whole:
+            return True
         if not (await self._save() and await self._log.flush()):
             return False
-        whole = self._log.closed and not self._log.abandoned
+        runs, whole = self._durable.stored.runs, self._log.closed and not self._log.abandoned
         try:
-            await self._durable.stored.runs.end(self.record, self._log.count if whole else None)
+            if not await runs.end(self.record, self._log.count if whole else None, refused=self._refused):
+                await self._recorder.erase_work()
+                await runs.end_erased(self.record)
         except StoreError:
             return False
+        self._stored_whole = True
         return True

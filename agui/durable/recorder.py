@@ -6,6 +6,7 @@ nothing, except that a new pause always reaches the inbox.
 """
 
 import asyncio
+import secrets
 import time
 from dataclasses import dataclass
 from typing import Any
@@ -15,8 +16,7 @@ from agui.durable.pauses import PauseRecord
 from agui.durable.runs import run_key
 from agui.durable.stored import Stored
 from agui.durable.thread import Checkpoint, Content, Message, Snapshot, Waiting
-from agui.durable.threads import Draft
-from agui.interrupts.hashing import digest
+from agui.durable.threads import Draft, consistently
 from agui.interrupts.pause import now_micros
 from agui.runtime.observer import Report
 from agui.runtime.run import Run
@@ -62,7 +62,10 @@ class Recorder:
             message = f"The thread is larger than the limit of {MAX_THREAD_BYTES:,} bytes. Start a new one."
             raise RunFailure(message, code="thread-too-large")
         seals = (self._stored.sealer.open(entry["interruptId"], run.scope) for entry in run.request["resume"])
-        self._batch = next((seal.batch for seal in seals if seal), None)
+        seal = next(filter(None, seals), None)
+        self._batch = seal.batch if seal else None
+        # With no call to stand after, a user's message cannot be told from the one that led to the pause.
+        says_more = bool(seal and seal.pause.anchor) and not self._from_inbox
         fresh = run.claimed is not None and bool(run.claimed.unstarted)
         delays = backoff()
         while True:
@@ -70,12 +73,20 @@ class Recorder:
             thread = draft.thread
             self._epoch, paused = thread.epoch, thread.paused_on(self._batch)
             self._existed = draft.exists
+            if self._from_inbox and fresh and paused is None:
+                # The thread was deleted or rolled back after the claim, and this run must not bring it back.
+                self._epoch = None
+                await self._add_decision(draft, fresh)
+                await self._stored.store.write(draft.entries)
+                return
             if run.request["resume"] and not fresh:
                 waiting = paused.waiting if paused else None
                 self.repeats = waiting is None or await self._is_in_hand(waiting)
-                if waiting is None or (self.repeats and self._from_inbox and waiting.taker):
+                if self.repeats and says_more and await consistently(self._has_new_message):
+                    self.repeats, self._batch, paused = False, None, None
+                elif waiting is None or (self.repeats and self._from_inbox and waiting.taker):
                     return
-                if self.repeats:
+                elif self.repeats:
                     await asyncio.sleep(next(delays))
                     continue
             if paused and paused.waiting:
@@ -87,6 +98,20 @@ class Recorder:
                 thread.current, thread.checkpoint, thread.owner, thread.streaming = snapshot, None, run.run_id, True
             if await threads.commit(draft, relist=True):
                 return
+
+    async def _has_new_message(self) -> bool:
+        """Some clients cancel a pause and say something else in one request. That part is no repeat."""
+        run, threads = self._run, self._stored.threads
+        last = next((message for message in reversed(run.messages) if message["role"] != "tool"), None)
+        if last is None or last["role"] != "user":
+            return False
+        stored, _ = await threads.read(run.scope, (await threads.open(run.scope)).thread.current)
+        return all(message["id"] != last["id"] for message in stored)
+
+    async def erase_work(self) -> None:
+        """For a run that a rollback or a deletion overtook: what its claimed tools have recorded since."""
+        if (claimed := self._run.claimed) and not self.repeats:
+            await self._stored.decisions.erase_batch(self._run.scope, claimed.claim.batch, claimed.keys)
 
     async def _is_in_hand(self, waiting: Waiting) -> bool:
         run, stored = self._run, self._stored
@@ -107,14 +132,14 @@ class Recorder:
 
     def at_reply(self, messages: list[Message]) -> Save | None:
         """The thread as a client that was answered early holds it."""
-        return None if self._epoch is None or self.repeats else self._save("replied", "success", messages)
+        return None if self._epoch is None or self.repeats else self._save("success", messages)
 
     def at_end(self, report: Report) -> Save | None:
         run = self._run
         if self._epoch is None or (self.repeats and not report.interrupts):
             return None
         messages = run.transcript()
-        save = self._save("ended", report.outcome, messages)
+        save = self._save(report.outcome, messages)
         save.not_started = report.outcome == "refused" or report.code == "store-unavailable"
         if report.interrupts and not save.not_started:
             save.pause = self._pause_record(report.interrupts, messages)
@@ -123,11 +148,10 @@ class Recorder:
             save.request_page = save.content.add({**rest, "dialect": run.dialect.name})
         return save
 
-    def _save(self, moment: str, outcome: str, messages: list[Message]) -> Save:
+    def _save(self, outcome: str, messages: list[Message]) -> Save:
         content = Content()
         snapshot = content.snapshot(messages, self._run.current_state())
-        name = f"cp_{digest(self._run.run_id, moment, size=12)}"
-        return Save(id=name, outcome=outcome, content=content, snapshot=snapshot)
+        return Save(id=f"cp_{secrets.token_urlsafe(12)}", outcome=outcome, content=content, snapshot=snapshot)
 
     def _pause_record(self, interrupts: list[dict[str, Any]], messages: list[Message]) -> PauseRecord:
         run = self._run

@@ -23,6 +23,7 @@ from agui.stores.base import Entry, Store, StoreError
 VERSION = 1
 _END_OF_TIME = 10**16 - 1
 _SCAN_STEP = 200
+_CURSOR_CHARACTERS = 8
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -66,6 +67,12 @@ def oldest_first(micros: int, key: str) -> str:
 
 def newest_first(micros: int, key: str) -> str:
     return oldest_first(_END_OF_TIME - micros, key)
+
+
+def just_past(member: str) -> str:
+    """A cursor that sorts right after a member without giving away its key, which may be another caller's."""
+    moment, _, key = member.partition(".")
+    return f"{moment}.{key[:_CURSOR_CHARACTERS].ljust(len(key), 'z')}"
 
 
 def key_of(member: str) -> str:

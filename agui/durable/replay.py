@@ -31,12 +31,13 @@ class Replay:
         self._after = after
         self._log = f"events:{record.key}"
         self._lapsed = 0
+        self._has_last = False
         self._show_presence_at = 0.0
 
     @property
     def exhausted(self) -> bool:
         """The reader already has the run's last event."""
-        return self._after == self.record.events
+        return self._has_last or self._after == self.record.events
 
     async def check(self) -> None:
         """Raise `DurableError` for what can be known before any event is sent."""
@@ -45,6 +46,10 @@ class Replay:
             raise fault
         if record.events is not None and not await self._store.read(self._log, record.events - 1, limit=1):
             raise DurableError("run-expired", "This run's events are no longer kept. Restore its thread instead.")
+        if record.events is None and self._after:
+            # A reply that was finished early is whole long before its run ends.
+            for position, chunk in await self._store.read(self._log, self._after - 1, limit=1):
+                self._has_last = position == self._after and read_chunk(chunk, position)[1]
 
     def _fault(self) -> DurableError | None:
         if self.record.erased:

@@ -32,6 +32,8 @@ class RunRecord:
     events: int | None = None
     """How many there are, once the run has ended and its log is whole."""
     erased: bool = False
+    refused: bool = False
+    """It ended with nothing started, so its id may be used again in its thread."""
 
 
 class RunRecords:
@@ -42,37 +44,53 @@ class RunRecords:
     async def register(self, scope: Scope, request: dict[str, Any]) -> tuple[RunRecord, bool]:
         """The record of the request's run, and whether this call made it. Only then may the run be started."""
         messages = request["messages"]
+        rest = [request.get(name) for name in ("resume", "state", "forwardedProps")]
         record = RunRecord(
             key=run_key(scope.agent, scope.caller, request["runId"]),
             run=request["runId"],
             thread=scope.thread,
-            request=digest(scope.thread, len(messages), messages[-1:], request["resume"]),
+            request=digest(scope.thread, len(messages), messages[-1:], *rest),
             at=now_micros(),
         )
         name = f"run:{record.key}"
         member = records.oldest_first(record.at, record.key)
         await self._store.index(_index(scope), member, self._policy.run_retention + 2 * UNFINISHED_SECONDS)
-        while not await self._store.write(
-            {name: self._entry(record), f"alive:{record.key}": LEASE}, expect={name: None}
-        ):
-            if earlier := await self.find(record.key):
-                await self._store.unindex(_index(scope), [member])
-                if earlier.request != record.request:
-                    raise DurableError("run-exists", "Another request had this runId. Give each request its own.")
-                return earlier, False
+        entries: dict[str, Entry | None] = {name: self._entry(record), f"alive:{record.key}": LEASE}
+        raw = None
+        while not await self._store.write(entries, expect={name: raw}):
+            (raw,) = await self._store.get([name])
+            if raw is None:
+                continue
+            earlier = RunRecord(**records.decode(raw))
+            if earlier.refused and not earlier.erased and earlier.thread == record.thread:
+                entries[f"stop:{record.key}"] = None
+                continue
+            await self._store.unindex(_index(scope), [member])
+            if earlier.request != record.request:
+                raise DurableError("run-exists", "Another request had this runId. Give each request its own.")
+            return earlier, False
+        if raw is not None:
+            await self._store.drop(f"events:{record.key}")
         return record, True
 
     async def release(self, record: RunRecord) -> None:
         """Forget a run that was never started, so that its request can be sent again."""
         await self._store.write({f"run:{record.key}": None, f"alive:{record.key}": None})
 
-    async def end(self, record: RunRecord, events: int | None) -> None:
+    async def end(self, record: RunRecord, events: int | None, *, refused: bool) -> bool:
+        """False if the run was erased meanwhile. It then keeps its lease until `end_erased`."""
         name, lease = f"run:{record.key}", f"alive:{record.key}"
-        ended = self._entry(replace(record, events=events))
-        if not await self._store.write({name: ended, lease: None}, expect={name: self._entry(record).value}):
+        ended = self._entry(replace(record, events=events, refused=refused))
+        if await self._store.write({name: ended, lease: None}, expect={name: self._entry(record).value}):
+            return True
+        latest = await self.find(record.key)
+        if latest is None:
             await self._store.write({lease: None})
-            if (latest := await self.find(record.key)) and latest.erased:
-                await self._store.drop(f"events:{record.key}")
+        return latest is None or latest.at != record.at or not latest.erased
+
+    async def end_erased(self, record: RunRecord) -> None:
+        await self._store.drop(f"events:{record.key}")
+        await self._store.write({f"alive:{record.key}": None})
 
     async def find(self, key: str) -> RunRecord | None:
         return (await self.status(key))[0]

@@ -54,7 +54,8 @@ class Durable(Observer):
             await live.finish()
         finally:
             del self._live[live.task.run]
-            self._heartbeat.runs.pop(live.record.key, None)
+            if self._heartbeat.runs.get(live.record.key) is live:  # A refused run's id may have been taken again.
+                del self._heartbeat.runs[live.record.key]
 
     async def ending(self, run: Run, report: Report) -> None:
         if live := self._live.get(run):

@@ -113,12 +113,29 @@ def _parsed(text: Any) -> Any:
     return text if codec.is_too_deep(value) else value
 
 
-async def with_stored_history(stored: Stored, scope: Scope, sent: list[Message]) -> list[Message]:
+async def with_stored_history(stored: Stored, scope: Scope, request: Mapping[str, Any]) -> list[Message]:
     """The whole history, if this thread's client sends only part of it."""
+    sent: list[Message] = request["messages"]
     if await stored.store.get([_paged(scope)]) == [None]:
         return sent
     await stored.store.write({_paged(scope): Entry(b"1", stored.policy.thread_retention)})
-    return merged((await restore(stored, scope)).messages, sent)
+    restored = await restore(stored, scope)
+    seals = (stored.sealer.open(entry["interruptId"], scope) for entry in request["resume"][:1])
+    seal = next(seals, None)
+    if seal and seal.pause.anchor and not (restored.pause and restored.pause.batch == seal.batch):
+        # The thread has gone on. Its later calls would count as ones that this client went past, and be closed.
+        return merged(_up_to_call(restored.messages, seal.pause.anchor.id), sent)
+    return merged(restored.messages, sent)
+
+
+def _up_to_call(history: list[Message], call_id: str) -> list[Message]:
+    """The history as far as the message with this call, and the results of the calls that are left in it."""
+    for at in reversed(range(len(history))):
+        if any(call["id"] == call_id for call in history[at].get("toolCalls", ())):
+            kept = history[: at + 1]
+            calls = HistoryCalls(kept).by_id
+            return kept + [message for message in history[at + 1 :] if message.get("toolCallId") in calls]
+    return history
 
 
 def merged(history: list[Message], sent: list[Message]) -> list[Message]:

@@ -200,6 +200,8 @@ class Server:
     async def _dispatch(self, scope: Scope, receive: Receive, send: Send) -> None:
         scope.setdefault("app", self)  # without one, the router answers 404 and 405 itself, in plain text
         path = scope.get("path", "")
+        if self._durable and "/threads/" in path:
+            path = scope["path"] = self._durable.routable_path(scope)
         if path.endswith("/") and path.startswith(f"{scope.get('root_path', '')}/agents/"):
             # Not a redirect, which behind a proxy would name our private address.
             scope["path"] = path[:-1]

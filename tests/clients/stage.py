@@ -90,7 +90,7 @@ class Desk:
         [pause] = chat.view.pauses
         body = {
             "threadId": chat.thread_id,
-            "runId": "other-tab",
+            "runId": f"other-tab-{chat.thread_id}",
             "messages": snapshot["messages"],
             "resume": [{"interruptId": pause.id, **answer}],
         }

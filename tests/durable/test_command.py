@@ -63,7 +63,9 @@ def test_nothing_of_a_batch_is_approved_unseen(served):
     _, (first, second) = pause(served, "refund yes, refund no")
     status, output = interrupts(served.url, "approve", first)
     assert (status, second in output) == (2, True)
-    assert len(results(served, interrupts(served.url, "approve", first, "--deny", second, "--json")[1])) == 2
+    assert interrupts(served.url, "approve", first, second, "--deny", second)[0] == 2
+    _, output = interrupts(served.url, "approve", first, "--deny", second, "--reason", "too old", "--json")
+    assert [result.endswith("too old") for result in results(served, output)] == [True, False]
     assert {"yes", "no"} & set(notes("ran", served.folder)) == {"yes"}
 
 

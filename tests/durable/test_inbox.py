@@ -290,3 +290,16 @@ async def test_every_route_needs_credentials_and_matches_the_openapi_document(wo
             jsonschema.validate(response.json(), schema)
     capabilities = await world.ann.get("/capabilities")
     assert (capabilities["transport"]["resumable"], capabilities["state"]["persistentState"]) == (True, True)
+
+
+@pytest.mark.parametrize("scanned", [2, 2000])
+async def test_a_cursor_names_nobody_elses_pause(world, monkeypatch, scanned):
+    monkeypatch.setattr("agui.durable.inbox.MAX_SCANNED", scanned)
+    monkeypatch.setattr("agui.durable.records._SCAN_STEP", 2)
+    for person in (world.ann, world.bob, world.ann):
+        await person.tab().say("pay A")
+    (others,) = await world.bob.inbox()
+    first = await world.ann.get("/interrupts", limit=1)
+    assert others["batchId"] not in str(first)
+    (second,) = await world.ann.inbox(cursor=first["nextCursor"])
+    assert first["interrupts"][0]["threadId"] != second["threadId"]

@@ -150,3 +150,10 @@ async def test_a_route_of_the_application_rejoins_and_hydrates():
             assert frames(await client.get("/chat", params={"runId": body["runId"], "offset": -1})) == sent
             hydrated = (await client.get("/chat", params={"threadId": body["threadId"]})).json()
             assert hydrated["messages"][-1]["parts"] == [{"type": "text", "content": TOLD}]
+
+
+async def test_a_reader_who_has_all_of_an_early_reply_does_not_wait_for_the_work(world):
+    tab = await world.ann.tab().say("report A")
+    async with asyncio.timeout(5):
+        assert (await world.ann.call("GET", runId=tab.body["runId"], offset=len(tab.events))).status_code == 204
+    Path("report.go").touch()

@@ -2,6 +2,7 @@ import asyncio
 import json
 import time
 from pathlib import Path
+from urllib.parse import quote
 
 import pytest
 
@@ -244,3 +245,67 @@ async def test_odd_text_and_numbers_survive(world):
     await world.client.post("/agents/shop", content=content, headers=bearer("ann"))
     restored = await world.ann.get(f"/threads/{body['threadId']}")
     assert (restored["messages"][0], restored["state"]) == (body["messages"][0], body["state"])
+
+
+@pytest.mark.parametrize("name", ["a/", "a\n", "a\nb", "a/checkpoints", "a%2F", "a?b#c", "é/:" * 80])
+async def test_any_thread_id_names_its_own_thread_and_no_other(world, name):
+    plain = await world.ann.tab("a").say("plain")
+    await world.ann.tab(name).say("odd")
+    path = f"/threads/{quote(name, safe='')}"
+    assert (await world.ann.get(path)).get("threadId") == name
+    assert len((await world.ann.get(f"{path}/checkpoints"))["checkpoints"]) == 1
+    assert (await world.ann.call("DELETE", path)).status_code == 204
+    assert [item["threadId"] for item in (await world.ann.get("/threads"))["threads"]] == [plain.thread]
+
+
+@pytest.mark.parametrize("how", ["rollback", "delete"])
+async def test_a_tool_that_was_still_at_work_leaves_no_result_behind(world, how):
+    tab = await (await world.ann.tab().say("hello")).say("refund SECRET")
+    Path("hold-SECRET").touch()
+    run = (await world.manager.decide(*await world.manager.inbox())).json()
+    await eventually(lambda: notes("ran"))
+    await (roll_back(tab, 0) if how == "rollback" else world.ann.call("DELETE", tab.path))
+    Path("hold-SECRET").unlink()
+    await world.ann.on_record(run)
+    assert "SECRET" not in world.store.everything()
+    assert "erased" in (await tab.answer()).text
+    assert notes("ran") == ["SECRET"]
+
+
+async def test_a_deletion_just_after_a_claim_is_not_undone_by_its_run(world):
+    tab = await world.ann.tab().say("refund SECRET")
+    write = world.store.write
+
+    async def delete_after_the_claim(entries, *, expect=None):
+        written = await write(entries, expect=expect)
+        if any(key.startswith("claim:") for key in entries):
+            await world.ann.call("DELETE", tab.path)
+        return written
+
+    world.store.write = delete_after_the_claim
+    await world.ann.on_record((await world.manager.decide(*await world.manager.inbox())).json())
+    assert refusal(await world.ann.call("GET", tab.path)) == (404, "unknown-thread")
+    assert "SECRET" not in world.store.everything()
+    assert [item["decidedBy"] for item in (await world.ann.get("/decisions"))["decisions"]] == ["manager"]
+
+
+async def test_rollback_erases_a_run_that_began_before_the_checkpoint_and_ended_after_it(world):
+    tab = await world.ann.tab().say("refund A")
+    Path("hold-A").touch()
+    run = (await world.manager.decide(*await world.manager.inbox(), {"approved": True, "reason": "SECRET"})).json()
+    await world.ann.tab(tab.thread).say("meanwhile")
+    Path("hold-A").unlink()
+    await world.ann.on_record(run)
+    await roll_back(tab, 1)
+    assert not any(text in world.store.everything() for text in ("SECRET", "refunded for"))
+
+
+async def test_a_run_id_that_is_free_again_gets_its_own_checkpoint(monkeypatch):
+    start, skipped = time.time, [0]
+    monkeypatch.setattr(time, "time", lambda: start() + skipped[0])
+    async with durable(thread_retention=100_000) as world:
+        tab = world.ann.tab()
+        for run in ("first", "second", "first"):
+            await world.ann.on_record((await tab.say("hello", runId=run)).body)
+            assert (await world.ann.get(tab.path))["messages"] == tab.messages
+            skipped[0] += 60_000

@@ -95,7 +95,10 @@ def _answer(server: "_Server", agents: list[str], args: argparse.Namespace) -> s
         raise SetupError("--edit is for one interrupt")
     given = {"approved": approving, "reason": args.reason, "payload": args.payload, "editedArgs": edit}
     payloads = {key: {name: value for name, value in given.items() if value is not None} for key in args.ids}
-    payloads |= {key: {"approved": False} for key in (args.deny if approving else ())}
+    denied = args.deny if approving else []
+    if payloads.keys() & denied:
+        raise SetupError("an interrupt cannot be both approved and denied")
+    payloads |= {key: {"approved": False, **({"reason": args.reason} if args.reason else {})} for key in denied}
     path, item = server.find(agents, args.ids[0])
     batch = {member["id"]: member for member in item["batch"]}
     if batch.keys() != payloads.keys():
@@ -108,7 +111,8 @@ def _answer(server: "_Server", agents: list[str], args: argparse.Namespace) -> s
     resumed = server.call(path, {"resume": resume})
     if args.json:
         return json.dumps(resumed)
-    decided = "Approved" if approving else "Denied"
+    decided = f"Approved {len(set(args.ids))}, denied {len(set(denied))}" if denied else "Approved"
+    decided = decided if approving else "Denied"
     return _plain(f"{decided}. Thread {resumed['threadId']} goes on as run {resumed['runId']}.")
 
 

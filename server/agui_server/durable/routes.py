@@ -15,7 +15,7 @@ from agui_server.browsers import is_loopback
 from agui_server.durable.inbox import InboxRoutes
 from agui_server.durable.reading import as_http_error
 from agui_server.durable.streams import Streams
-from agui_server.durable.threads import ThreadRoutes
+from agui_server.durable.threads import ThreadRoutes, routable_path
 from agui_server.errors import HttpError
 from agui_server.runs import Runs
 from agui_server.settings import Settings
@@ -27,6 +27,8 @@ _PROXY_HEADERS = ("forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip
 
 
 class DurableRoutes:
+    routable_path = staticmethod(routable_path)
+
     def __init__(
         self,
         runs: Runs,

@@ -68,7 +68,7 @@ class Streams:
         try:
             messages = run_input["messages"]
             if choose_dialect(self._settings.dialect, headers, run_input) is TANSTACK:
-                messages = await tanstack.with_stored_history(stored, scope, messages)
+                messages = await tanstack.with_stored_history(stored, scope, run_input)
             record, is_new = await stored.runs.register(scope, run_input)
         except StoreError as error:
             if not run_input["resume"]:

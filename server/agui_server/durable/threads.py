@@ -1,7 +1,10 @@
 """The routes of stored threads."""
 
+import re
 import secrets
+from collections.abc import Mapping
 from typing import Any
+from urllib.parse import quote, unquote
 
 from starlette.requests import Request
 from starlette.responses import Response
@@ -68,8 +71,22 @@ class ThreadRoutes:
         }
 
 
+def routable_path(scope: Mapping[str, Any]) -> str:
+    """The path with a thread's id escaped again. Decoded, the ids `a/` and `a/fork` would name the thread `a`."""
+    path: str = scope.get("path", "")
+    head = re.match(re.escape(scope.get("root_path", "")) + "/agents/[^/]+/threads/", path)
+    if head is None:
+        return path
+    tail = path[head.end() :]
+    sent = (scope.get("raw_path") or b"").decode(errors="replace").split("/")[head[0].count("/") :]
+    parts = [unquote(part) for part in sent]
+    if "/".join(parts) != tail:  # Something before us rewrote the path.
+        parts = tail.split("/")
+    return head[0] + "/".join(quote(part, safe="") for part in parts)
+
+
 def _scope(request: Request, caller: Caller, source: Source) -> Scope:
-    return Scope(source.name, caller.id, request.path_params["threadId"])
+    return Scope(source.name, caller.id, unquote(request.path_params["threadId"]))
 
 
 def _summary(thread: Thread) -> dict[str, Any]:
