@@ -3,6 +3,7 @@
 import asyncio
 import os
 import random
+import re
 import time
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import suppress
@@ -129,7 +130,7 @@ class OpenAIChat(Model):
                 reader.read(codec.loads(data + await read_at_most(response, MAX_FRAME_BYTES)), last)
                 reader.done = True
             else:
-                decoder = SSEDecoder(max_frame_bytes=MAX_FRAME_BYTES)
+                decoder = SSEDecoder(MAX_FRAME_BYTES, error_field=True)  # As older llama.cpp reports a failure.
                 last = []
                 while data:
                     batch = reader.feed(decoder.feed(data))
@@ -226,6 +227,7 @@ class OpenAIChat(Model):
     def _log(self, what: str, detail: object) -> None:
         # An aiohttp error's repr holds the request's headers.
         text = f"{type(detail).__name__}: {detail}" if isinstance(detail, Exception) else repr(detail)
+        text = re.sub(r"(?<!\\)\\+/", "/", text)  # Some JSON encoders escape the slashes of a key.
         for secret in self._secrets:
             text = text.replace(secret, "[hidden]")
         failures.logger.warning("%s: %s (%s)", self.name, what, text[:_MAX_LOGGED].replace("\n", " "))

@@ -48,11 +48,15 @@ def encode_events(events: Sequence[Mapping[str, Any]]) -> bytes:
 
 
 class SSEDecoder:
-    """Splits a byte stream into frames, however it is cut. Comments and frames without data are skipped."""
+    """Splits a byte stream into frames, however it is cut. Comments and frames without data are skipped.
 
-    __slots__ = ("_after_cr", "_at_start", "_limit", "_pending")
+    With `error_field`, a line `error: ...` or `{"error": ...}`, which is no part of SSE, reads as an `error` event.
+    """
 
-    def __init__(self, max_frame_bytes: int = DEFAULT_MAX_FRAME_BYTES) -> None:
+    __slots__ = ("_after_cr", "_at_start", "_error_field", "_limit", "_pending")
+
+    def __init__(self, max_frame_bytes: int = DEFAULT_MAX_FRAME_BYTES, *, error_field: bool = False) -> None:
+        self._error_field = error_field
         self._limit = max_frame_bytes
         self._pending = bytearray()
         self._after_cr = False
@@ -87,13 +91,13 @@ class SSEDecoder:
         for block in blocks:
             if _LF not in block and (data := block.removeprefix(b"data: ")) != block:
                 frames.append(_new_tuple(Frame, (data, None, None)))
-            elif frame := _read_fields(block):
+            elif frame := _read_fields(block, self._error_field):
                 frames.append(frame)
         return frames
 
     def end(self) -> list[Frame]:
         """The last frame, if the stream stopped without a blank line after it."""
-        frame = _read_fields(self._take_pending(b""))
+        frame = _read_fields(self._take_pending(b""), self._error_field)
         return [frame] if frame else []
 
     def _take_pending(self, ending: bytes) -> bytes:
@@ -112,7 +116,7 @@ class SSEDecoder:
         return rest.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
 
 
-def _read_fields(block: bytes) -> Frame | None:
+def _read_fields(block: bytes, error_field: bool) -> Frame | None:
     data = []
     frame_id = event = None
     for line in block.split(b"\n"):
@@ -124,4 +128,6 @@ def _read_fields(block: bytes) -> Frame | None:
             frame_id = value.decode(errors="replace")
         elif name == b"event":
             event = value.decode(errors="replace")
+        elif error_field and name in (b"error", b'{"error"'):
+            return Frame(value, None, "error")
     return Frame(b"\n".join(data), frame_id, event) if data else None

@@ -174,6 +174,8 @@ FAILURES = {
     "an error, then [DONE]": (frame({"error": "PRIVATE"}) + STOP, "model-error"),
     "an error beside text": (frame({"error": "PRIVATE", "choices": [{"delta": {"content": "x"}}]}), "model-error"),
     "an error event": (b"event: error\ndata: PRIVATE\n\n" + STOP, "model-error"),
+    "an error field": (b'error: {"message": "PRIVATE"}\n\n' + DONE, "model-error"),
+    "an error outside any field": (b'{"error": "PRIVATE"}\n\n' + DONE, "model-error"),
     "an error as the reason": (delta("error") + DONE, "model-error"),
     "the end": (b"", "model-error"),
     "half a frame": (delta(content="PRIVATE")[:-9], "model-error"),

@@ -70,6 +70,12 @@ async def test_the_providers_text_goes_to_the_log_without_the_key(provider, capl
     assert r"Incorrect key\n[hidden]" in caplog.text
 
 
+async def test_a_key_with_escaped_slashes_is_hidden_too(provider, caplog):
+    with pytest.raises(ModelError):
+        await hear(provider.model(status(401, r'{"key": "01234\/56789"}'), api_key="01234/56789"))
+    assert '{"key": "[hidden]"}' in caplog.text
+
+
 async def test_nothing_listening(waits):
     with pytest.raises(ModelError, match="could not be reached"):
         await hear(OpenAIChat("m", base_url=f"http://127.0.0.1:{free_port()}"))
