@@ -15,6 +15,7 @@ from agui.durable.threads import Draft, consistently
 from agui.interrupts.calls import HistoryCalls
 from agui.interrupts.pause import MAX_LIFETIME, now_micros
 from agui.interrupts.seal import Scope
+from agui.runtime.kept import erase_kept
 from agui.runtime.records import CLAIM_OUTLIVES_SEAL, call_key
 from agui.stores.base import Entry
 
@@ -79,6 +80,7 @@ async def roll_back(stored: Stored, scope: Scope, checkpoint_id: str) -> None:
             break
     await stored.runs.erase(scope, since=target.at, also={run_key(scope.agent, scope.caller, run) for run in undone})
     await stored.decisions.erase(scope, since=target.at, runs=undone)
+    await erase_kept(stored.store, scope, since=target.at)
 
 
 async def delete(stored: Stored, scope: Scope) -> None:
@@ -88,6 +90,7 @@ async def delete(stored: Stored, scope: Scope) -> None:
             break
     await stored.runs.erase(scope, since=0)
     await stored.decisions.erase(scope, since=0)
+    await erase_kept(stored.store, scope, since=0)
 
 
 async def fork(stored: Stored, scope: Scope, new_thread: str, checkpoint_id: str | None) -> None:

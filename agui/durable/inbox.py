@@ -14,6 +14,7 @@ from agui.durable import pauses, records
 from agui.durable.live import ALREADY_ANSWERED
 from agui.durable.pauses import PauseRecord
 from agui.durable.records import DurableError
+from agui.durable.runs import run_key
 from agui.durable.service import Durable, call_back
 from agui.durable.threads import consistently
 from agui.interrupts.refusal import INCOMPLETE
@@ -81,7 +82,7 @@ class Inbox:
         record, item, batch = await self._find(interrupt_id)
         if record.deadline < time.time():
             raise DurableError("expired", "The time to answer this interrupt has passed.")
-        if not await self._needs_answer(record):
+        if not (await self._needs_answer(record) or await self._taker_died(record)):
             raise DurableError("conflict", ALREADY_ANSWERED)
         return {**item, "batch": batch}
 
@@ -116,6 +117,11 @@ class Inbox:
         if standing.claim and standing.closed:
             return await pauses.is_stranded(self._stored.store, record)
         return not standing.claim and not standing.closed
+
+    async def _taker_died(self, record: PauseRecord) -> bool:
+        paused = (await self._stored.threads.open(record.scope)).thread.paused_on(record.batch)
+        taker = paused.waiting.taker if paused and paused.waiting else None
+        return taker is not None and not await self._stored.runs.is_alive(run_key(record.agent, record.caller, taker))
 
     async def _request(self, record: PauseRecord) -> dict[str, Any]:
         threads, scope = self._stored.threads, record.scope

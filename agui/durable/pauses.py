@@ -21,6 +21,8 @@ Interrupt = dict[str, Any]
 
 MAX_LABELS = 100
 _ID_PREFIX = "int_"
+_UPSTREAM_BINDINGS = "agui:upstream"
+"""Where the proxy puts an upstream's bindings, which hold that server's seal."""
 _KEPT_PAST_DEADLINE = 3600
 """So that a late answer is told "expired" and not "unknown"."""
 
@@ -94,8 +96,10 @@ class PauseRecord:
 
     def item(self, index: int) -> dict[str, Any]:
         """One interrupt as the inbox shows it, without its seal."""
+        interrupt = renamed(self.interrupts[index], inbox_id(self.key, index))
+        interrupt["metadata"].pop(_UPSTREAM_BINDINGS, None)
         return {
-            **renamed(self.interrupts[index], inbox_id(self.key, index)),
+            **interrupt,
             "agent": self.agent,
             "threadId": self.thread,
             "runId": self.run,

@@ -187,8 +187,14 @@ class Recorder:
             if thread.find(save.id):
                 return pause
             self._let_go(draft, save)
-            if pause and (thread.paused_on(pause.batch) or not await pauses.is_unanswered(store, run.scope, pause)):
+            if pause and not await pauses.is_unanswered(store, run.scope, pause):
                 pause = None
+            earlier = thread.paused_on(pause.batch) if pause else None
+            if pause and earlier and earlier.waiting:
+                if self.repeats or save.not_started or earlier.waiting.issued != pause.issued:
+                    pause = None
+                else:
+                    earlier.waiting = None  # An upstream raised it again, so it moves to this checkpoint.
             if self.repeats and pause is None:
                 return None
             if pause:
@@ -196,7 +202,7 @@ class Recorder:
             if not save.not_started:
                 self._add_checkpoint(draft, save, pause)
             if await self._stored.threads.commit(draft):
-                return pause
+                return None if earlier else pause
 
     def _let_go(self, draft: Draft, save: Save) -> None:
         """Close the pause that this run answered. If its work never started, the answer may be sent again."""

@@ -168,3 +168,15 @@ def test_a_chat_that_catches_up_shows_the_next_pause(pair, client):
         assert (view.errors, [len(item.results) for item in view.calls]) == ([], [1, 1])
     assert pair.notes("ran").count(order) == 1
     assert call(pair.one, "GET", "shop/interrupts", threadId=chat.thread_id).json() == {"interrupts": []}
+
+
+def test_a_paging_tanstack_that_answers_late_gets_the_next_pause(pair):
+    options, order = {**PERSISTENT, "history": {"pageSize": 2}}, uuid.uuid4().hex
+    with chat_with(pair.one, options=options) as chat:
+        chat.send("hello")
+        chat.send(f"refund first then pay {order}")
+        events_of(call(pair.one, "GET", "shop", runId=approve_as_manager(pair, chat.thread_id)))
+        assert [pause.message for pause in chat.answer(approve()).pauses] == ["Allow pay?"]
+        assert chat.answer(approve()).errors == []
+        assert chat.send("thanks").text == "Heard 3: thanks"
+    assert pair.notes("ran").count(order) == 1

@@ -10,7 +10,7 @@ from tests.durable.replicas import SETTINGS, TARGET, call
 from tests.durable.shop import PEOPLE, notes
 from tests.server.wire import ask, events_of
 from tests.support.redis_server import free_port
-from tests.support.serving import AGUI, environment, serving
+from tests.support.serving import AGUI, environment, serving, wait_until
 
 
 @pytest.fixture(scope="module")
@@ -82,3 +82,19 @@ def test_mistakes_are_named(served):
         assert (status, words in output, "Traceback" in output) == (expected, True, False), output
     with serving(TARGET) as stateless:
         assert "AGUI_DURABLE=1" in interrupts(stateless.url, "list")[1]
+
+
+def test_an_approval_whose_process_died_is_taken_up_by_approving_again():
+    with serving(TARGET, env=SETTINGS | {"AGUI_STORE": "sqlite:///store.db"}) as served:
+        thread, (name,) = pause(served, "refund A")
+        (served.folder / "hold-A").touch()
+        assert interrupts(served.url, "approve", name)[0] == 0
+        wait_until(lambda: notes("ran", served.folder))
+        assert call(served, "GET", f"shop/interrupts/{name}").status_code == 409
+        served.kill()
+        served.start()
+        wait_until(lambda: "activeRun" not in call(served, "GET", f"shop/threads/{thread}").json())
+        status, output = interrupts(served.url, "approve", name, "--json")
+        assert status == 0, output
+        assert results(served, output)[0].startswith("Outcome unknown")
+        assert notes("ran", served.folder) == ["A"]

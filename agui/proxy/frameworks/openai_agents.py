@@ -19,6 +19,7 @@ from agui.proxy.frameworks.adapter_events import AGENT_FAILED
 from agui.proxy.frameworks.openai_agents_wire import StreamTranslator, input_content, input_items, result_of
 from agui.proxy.history import UNKNOWN_OUTCOME
 from agui.proxy.upstream import Upstream
+from agui.runtime.kept import keep
 from agui.runtime.source import RunFailure
 from agui.stores.base import Entry, StoreError
 
@@ -149,7 +150,7 @@ async def _save(result: RunResultStreaming, saved: dict[str, Any], run: "Run") -
     key = secrets.token_hex(16)
     value = codec.dumps(saved | {"v": VERSION, "state": state})
     try:
-        await run.store.write({_KEY + key: Entry(value, _LIFETIME)})
+        await keep(run.store, run.scope, _KEY + key, Entry(value, _LIFETIME))
     except StoreError as error:
         logger.error("%s: could not store a paused run: %s", run.agent, error)
         raise RunFailure("The store is unavailable, so the run cannot pause.", code="store-unavailable") from error
