@@ -71,6 +71,8 @@ async def race(chosen: Sequence[str], names: Sequence[str], rounds: int | None =
 async def _warm_up(name: str, route: Route) -> None:
     for _ in range(CONTESTANTS[name].warm_ups):
         await workloads.stream_once(route, 500)
+        for call in await route.open_streams([f"stream n=50 rate=100 at={index / 20}" for index in range(20)]):
+            await call.finish()
         if name != "proxy":
             await workloads.approve_once(route, 200)
 
