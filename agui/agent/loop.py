@@ -56,8 +56,14 @@ class Loop:
         request = await self._request()
         # A hook may drop or gate a call, which a client must not have seen by then: it may run it.
         writer = ReplyWriter(frame, (lambda _: None) if agent._after else self._shown, hold_text=agent._buffer_text)
-        # A task of its own, or each delta would resume and suspend every coroutine above this one.
-        await asyncio.create_task(writer.stream(request))
+        try:
+            # A task of its own, or each delta would resume and suspend every coroutine above this one.
+            await asyncio.create_task(writer.stream(request))
+        except BaseException:
+            # A client may already be running its own tool.
+            theirs = {name for name, tool in frame.tools.items() if tool.frontend}
+            frame.tree.run.unmade.update(draft.id for draft in writer.drafts.values() if draft.shown not in theirs)
+            raise
         verdict = await self._judge(writer) if agent._after else After()
         if verdict.block is not None:
             raise RunFailure(verdict.block, code="blocked")

@@ -66,7 +66,7 @@ class Recorder:
         self._batch = seal.batch if seal else None
         # With no call to stand after, a user's message cannot be told from the one that led to the pause.
         says_more = bool(seal and seal.pause.anchor) and not self._from_inbox
-        fresh = run.claimed is not None and bool(run.claimed.unstarted)
+        fresh = run.claimed is not None and run.claimed.fresh
         delays = backoff()
         while True:
             draft = await threads.open(run.scope)

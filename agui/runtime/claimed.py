@@ -15,12 +15,13 @@ class ClaimedWork:
     ) -> None:
         self.claim = claim
         self.keys = keys
+        self.fresh = fresh
+        """This run made the claim, and does not repeat another's answers."""
         self.unstarted = set(keys) if fresh else set()
         """While any is left, cancelling the run would strand work that was claimed."""
         self.outcomes: dict[str, asyncio.Future[Settled]] = {}
         self.jobs: list[asyncio.Task[None]] = []
         self._store = store
-        self._fresh = fresh
         self._on_started = on_started
 
     def start(
@@ -46,7 +47,7 @@ class ClaimedWork:
             outcome.cancel()
 
         step = Step(self._store, self.claim, key, includes)
-        job = asyncio.create_task(step.perform(work, tell, idempotent=idempotent, timeout=timeout, fresh=self._fresh))
+        job = asyncio.create_task(step.perform(work, tell, idempotent=idempotent, timeout=timeout, fresh=self.fresh))
         job.add_done_callback(ended)
         self.jobs.append(job)
         self.mark_started([key, *includes])

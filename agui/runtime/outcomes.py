@@ -8,6 +8,7 @@ TIMED_OUT = Settled(
     "Outcome unknown: the tool timed out, and may still take effect. Check before repeating it.", "unknown"
 )
 INTERRUPTED = Settled("Outcome unknown: the run ended before this call had a result.", "unknown")
+NEVER_MADE = Settled("Not run: the model's reply broke off.", "not-run")
 UNCHECKED = Settled("Outcome unknown: the record of this call could not be read. Check before repeating it.", "unknown")
 NEVER_STARTED = Settled("Not run: the server stopped before it started this call.", "not-run")
 NEVER_RESUMED = Settled("Stopped at a pause before it finished: the server failed before it could go on.", "error")

@@ -58,6 +58,8 @@ class Run:
         """For the source to keep things in between `check` and `run`."""
         self.usage: list[dict[str, Any]] = []
         """Wire-form entries for the terminal event; the source fills it."""
+        self.unmade: set[str] = set()
+        """Server calls that were streamed in a reply that broke off, and so are known not to have run."""
         self.replied_early = False
         self.claimed: ClaimedWork | None = None
         self.emit: Callable[[list[Event]], Awaitable[None]] = guard.send
@@ -80,13 +82,17 @@ class Run:
     async def emit_result(self, call_id: str, settled: Settled) -> None:
         await self.emit([result_event(call_id, settled)])
 
+    def broken_off(self, call_id: str) -> Settled:
+        """The result of a call that this run streamed and will not finish."""
+        return outcomes.NEVER_MADE if call_id in self.unmade else outcomes.INTERRUPTED
+
     async def end_subagent(self, event: Event) -> None:
         """Send the event that ends a failed subagent, after closing whatever it left open."""
         owner = event["subagentRunId"]
         open_items = [item for item in self._guard.order.closing_events() if item.get("subagentRunId") == owner]
         calls = HistoryCalls(self.transcript())
         results = [
-            result_event(call.id, outcomes.INTERRUPTED, owner)
+            result_event(call.id, self.broken_off(call.id), owner)
             for call in calls.unanswered()
             if calls.owners.get(call.id) == owner
         ]

@@ -246,7 +246,7 @@ class RunTask:
         calls = HistoryCalls(self.run.transcript())
         known = self.run.claimed.results() if self.run.claimed else {}
         return [
-            result_event(call.id, known.get(call.id, outcomes.INTERRUPTED), calls.owners.get(call.id))
+            result_event(call.id, known.get(call.id) or self.run.broken_off(call.id), calls.owners.get(call.id))
             for call in calls.unanswered()
             # A claimed call that is still at work stays open: the next request finds its record.
             if call.id in known or call.id not in self._calls.by_id

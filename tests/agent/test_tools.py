@@ -188,7 +188,7 @@ async def test_a_call_cut_off_by_a_failure_does_not_run_or_jam_the_thread():
 
     agent, ran = desk(model=CutOff())
     failed = await Replica(agent).say()
-    assert (failed.code, ran) == ("model-error", [])
+    assert (failed.code, failed.results, ran) == ("model-error", ["Not run: the model's reply broke off."], [])
     assert (await elsewhere(desk()[0], failed.next("thanks"))).text == "Welcome."
 
 
