@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from aiohttp import ClientResponse, StreamReader
 
-_KNOWN_VERSIONS = ("3.12.", "3.13.", "3.14.")
+_KNOWN_VERSIONS = ("3.14.",)
 _CHECKS_PER_TIMEOUT = 8
 
 
