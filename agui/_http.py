@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
-from agui._http_body import watch_for_silence
+from agui._http_body import watch_body
 from agui._per_loop import PerLoop
 
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ class Endpoint:
             response = await session.post(
                 self._url, data=data, headers=self._headers, proxy=self._proxy, allow_redirects=False
             )
-        watch_for_silence(response)
+        watch_body(response)
         return response
 
     async def close(self) -> None:

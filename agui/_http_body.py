@@ -42,15 +42,44 @@ async def _read_any(body: "StreamReader") -> bytes:
     return data
 
 
-def watch_for_silence(response: "ClientResponse") -> None:
-    """Take over a body's read timeout, which may then come an eighth late.
+def watch_body(response: "ClientResponse") -> None:
+    """Make sure that reading the body ends: when the peer falls silent, and when the connection goes.
 
-    aiohttp sets a new timer for every read, which costs more than to parse the delta that was read.
+    This takes over the read timeout, which may then come an eighth late. aiohttp sets a new timer for every read,
+    which costs more than to parse the delta that was read.
     """
     connection = response.connection
-    if connection and (protocol := connection.protocol) and (timeout := protocol.read_timeout) and protocol.transport:
+    if connection is None or (protocol := connection.protocol) is None:
+        return None
+    body = response.content
+
+    def fail_unless_whole(_: object = None) -> None:
+        # On broken chunk framing aiohttp closes the connection, but leaves the body's reader waiting for ever.
+        from aiohttp import ClientPayloadError
+
+        if not body.is_eof() and body.exception() is None:
+            body.set_exception(ClientPayloadError("The connection closed before the body ended"))
+
+    closed = protocol.closed
+    if closed is None or protocol.transport is None:
+        return fail_unless_whole()
+    closed.remove_done_callback(_ignore_failure)  # A pooled connection comes here once for each request.
+    closed.add_done_callback(_ignore_failure)
+    closed.add_done_callback(fail_unless_whole)
+    connection.add_callback(partial(_stop_watching, closed, fail_unless_whole))
+    if timeout := protocol.read_timeout:
         protocol.read_timeout = None
-        connection.add_callback(_SilenceWatch(response.content, protocol.transport, timeout).stop)
+        connection.add_callback(_SilenceWatch(body, protocol.transport, timeout).stop)
+    return None
+
+
+def _ignore_failure(closed: asyncio.Future[None]) -> None:
+    if not closed.cancelled():
+        closed.exception()  # Or asyncio would log every reset of an idle connection.
+
+
+def _stop_watching(closed: asyncio.Future[None], callback: Callable[[object], None]) -> None:
+    closed.remove_done_callback(callback)
 
 
 class _SilenceWatch:

@@ -7,7 +7,7 @@ from collections.abc import AsyncGenerator, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
-from agui._http_body import body_reader, watch_for_silence
+from agui._http_body import body_reader, watch_body
 from agui._per_loop import PerLoop
 from agui.protocol import codec
 from agui.protocol.sse import Frame, FrameTooLarge, SSEDecoder
@@ -91,7 +91,7 @@ class Remote(Upstream):
         try:
             async with await self._post(codec.dumps(request), headers) as response:
                 await self._check_response(response)
-                watch_for_silence(response)
+                watch_body(response)
                 decoder, read = SSEDecoder(), body_reader(response)
                 while chunk := await read():
                     if frames := decoder.feed(chunk):

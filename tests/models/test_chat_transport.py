@@ -224,3 +224,21 @@ def test_which_urls_would_go_through_the_environments_proxy(monkeypatch, url, pr
     for name, value in {"https_proxy": "127.0.0.1:3128", "http_proxy": "", "no_proxy": "b.example"}.items():
         monkeypatch.setenv(name, value)
     assert OpenAIChat("m", base_url=url)._endpoint._proxy == ("http://127.0.0.1:3128" if proxied else None)
+
+
+async def test_broken_chunk_framing_fails_at_once(provider):
+    go_on = asyncio.Event()
+
+    async def garble(request):
+        response = await start_stream(request, delta(content="a"))
+        await go_on.wait()
+        request.transport.write(b"not a chunk size\r\n\r\n")
+        await asyncio.Event().wait()
+        return response
+
+    stream = provider.model(garble).stream(ModelRequest("", [user("Hi")]))
+    assert await anext(stream) == ["a"]
+    go_on.set()
+    with pytest.raises(ModelError) as error:
+        await asyncio.wait_for(anext(stream), 20)
+    assert error.value.code == "model-error"
