@@ -16,7 +16,6 @@ from agui.interrupts.answers import fault
 from agui.interrupts.hashing import digest
 from agui.interrupts.pause import Prompt
 from agui.interrupts.schemas import shape_digest
-from agui.runtime.sealing import ERROR_KEY
 
 MAX_CHANGES = 3
 """How often a question may come out differently and be asked again."""
@@ -60,9 +59,7 @@ class Replay:
                 # The schema let it through, but a validator does not.
                 refusal = fault("invalid-payload", *first_fault(error))
                 prompt.message = f"{refusal} {prompt.message}"
-                prompt.metadata = {
-                    ERROR_KEY: {"code": refusal.code, "message": str(refusal), "path": list(refusal.path)}
-                }
+                prompt.metadata = refusal.as_metadata()
         elif earlier is not None and not self.asked.done():
             changes = self.memory.setdefault("changes", {})
             changes[key] = changes.get(key, 0) + 1

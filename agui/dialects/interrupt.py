@@ -1,12 +1,11 @@
 """A pause as a wire interrupt. Every client gets both our binding and TanStack's."""
 
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from typing import Any
 
 from agui.interrupts.binding import BINDING_KEY, BindingKind
 from agui.interrupts.hashing import schema_hash
-from agui.interrupts.pause import Call, Pause, PauseKind, Schema
+from agui.interrupts.pause import Call, Pause, PauseKind, Schema, iso_time
 from agui.protocol import codec
 
 _KINDS: dict[PauseKind, BindingKind] = {
@@ -69,7 +68,7 @@ def build_interrupt(pause: Pause, schemas: Advertised, *, token: str, run_id: st
         "subagentRunId": pause.subagent_run_id,
         "responseSchema": schemas.response,
         # A date that has passed jams CopilotKit 1.83, so the default deadline stays inside the seal.
-        "expiresAt": None if pause.expires_in is None else _timestamp(pause.deadline),
+        "expiresAt": None if pause.expires_in is None else iso_time(pause.deadline),
         "metadata": {
             **(prompt.metadata or {}),
             **beside,
@@ -85,7 +84,3 @@ def _arguments(call: Call) -> Any:
         return codec.loads(call.arguments or "{}")
     except codec.JsonError:
         return {}
-
-
-def _timestamp(seconds: float) -> str:
-    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")

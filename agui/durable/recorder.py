@@ -163,7 +163,7 @@ class Recorder:
             thread=run.thread_id,
             run=run.run_id,
             batch=plan.opened[0].seal.batch,
-            keys=list(plan.keys()),
+            keys=list(plan.marks),
             issued=min(pause.issued for pause in opened),
             deadline=min(pause.deadline for pause in opened),
             interrupts=interrupts,

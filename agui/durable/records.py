@@ -14,9 +14,9 @@ decisions:<thread>.
 
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from typing import Any
 
+from agui.interrupts.pause import iso_time
 from agui.protocol import codec
 from agui.stores.base import Entry, Store, StoreError
 
@@ -89,4 +89,4 @@ async def scan(store: Store, index: str, after: str = "") -> AsyncIterator[list[
 
 
 def timestamp(micros: float) -> str:
-    return datetime.fromtimestamp(micros / 1_000_000, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    return iso_time(micros / 1_000_000)

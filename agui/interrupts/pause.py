@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from typing import Any, Literal, NamedTuple
 
 DEFAULT_LIFETIME = 24 * 3600
@@ -13,6 +14,10 @@ Schema = dict[str, Any]
 
 def now_micros() -> int:
     return int(time.time() * 1_000_000)
+
+
+def iso_time(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 class Call(NamedTuple):

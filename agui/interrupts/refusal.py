@@ -1,11 +1,13 @@
 """Why a resume was not accepted."""
 
 from collections.abc import Sequence
+from typing import Any
 
 BAD_ANSWER = frozenset({"invalid-payload", "invalid-edited-args", "invalid-tool-output"})
 FINAL = frozenset({"unknown-interrupt", "expired", "stale", "conflict"})
 """Codes after which the pause can no longer be answered, only cancelled."""
 INCOMPLETE = "incomplete-batch"
+ERROR_KEY = "agui:error"
 
 
 class Refusal(Exception):
@@ -20,3 +22,7 @@ class Refusal(Exception):
         self.path = tuple(path)
         self.interrupt_id: str | None = None
         """The entry at fault; None when it is the batch."""
+
+    def as_metadata(self) -> dict[str, Any]:
+        """What an interrupt that is raised again says about this."""
+        return {ERROR_KEY: {"code": self.code, "message": str(self), "path": list(self.path)}}

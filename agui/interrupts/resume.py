@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from agui.interrupts.answers import normal_payload
@@ -75,7 +76,8 @@ class Plan:
             ]
         )
 
-    def keys(self) -> dict[str, list[str]]:
+    @cached_property
+    def marks(self) -> dict[str, list[str]]:
         """Everything that claiming this batch settles: each answer, the subagents they are in, and held calls.
 
         With each come the marks of the forms in which a client may hold its call.

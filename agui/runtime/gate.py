@@ -96,7 +96,7 @@ class Gate:
         if plan.batch is None:
             return self._reopen([])
         issued = min(item.seal.pause.issued for item in plan.opened)
-        standing = await self._ledger.standing(plan.batch, plan.keys(), issued)
+        standing = await self._ledger.standing(plan.batch, plan.marks, issued)
         repeat = standing.claim is not None and standing.claim.answers == plan.fingerprint()
         changed = [item for item in plan.opened if not (item.intact or (repeat and item.edited))]
         changed = changed if plan.holds_all else plan.opened
@@ -202,7 +202,7 @@ class Gate:
             # A conflict leaves the other answer's work alone, including any pause that it has led to.
             results = await self._loose.sealed(_WHY_NOT_RUN[code], "not-run", close=code != "conflict")
         except StoreError:
-            results = dict.fromkeys(self._plan.keys(), outcomes.UNCHECKED)
+            results = dict.fromkeys(self._plan.marks, outcomes.UNCHECKED)
         results |= await self._loose.unopened() | (await self._loose.gaps(close=False)).results
         return Verdict(results=results, refusals=refusals)
 

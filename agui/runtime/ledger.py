@@ -65,7 +65,7 @@ class Ledger:
         claim = Claim(standing.batch, plan.fingerprint(), by, max(now_micros(), issued), until, plan.begun())
         entries = {
             records.call_key(self._scope, key): claim.entry(batch=claim.batch, at=claim.at, marks=marks)
-            for key, marks in plan.keys().items()
+            for key, marks in plan.marks.items()
         }
         entries[records.claim_key(claim.batch)] = claim.entry(
             answers=claim.answers, by=by, at=claim.at, until=until, begun=claim.begun

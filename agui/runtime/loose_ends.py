@@ -33,7 +33,6 @@ class LooseEnds:
     async def sealed(self, why: str, status: Status, *, close: bool) -> dict[str, Settled]:
         """Results for the calls of the opened seals. Raises `StoreError`."""
         inquiries: dict[str, Inquiry] = {}
-        marks = self._plan.keys()
         for item in self._plan.opened:
             pause = item.seal.pause
             waiting = {item.seal.key: outcomes.stopped(pause, why, status)}
@@ -52,14 +51,14 @@ class LooseEnds:
                     close="conflict" if close else None,
                     batch=item.seal.batch,
                     issued=pause.issued,
-                    marks=marks[key],
+                    marks=self._plan.marks[key],
                 )
         asked = list(inquiries.values())
         return said(asked, await self._ledger.recorded(asked))
 
     async def unopened(self) -> dict[str, Settled]:
         """Results for the calls that unopened tokens name. Only a cancel closes one: a bad token revokes nothing."""
-        covered, inquiries = set(self._plan.keys()), {}
+        covered, inquiries = set(self._plan.marks), {}
         for item in self._plan.unopened:
             if item.call is None or item.call.id in covered:
                 continue
@@ -76,7 +75,7 @@ class LooseEnds:
     async def gaps(self, *, close: bool) -> Gaps:
         """Look up every other open call, since its reply may have been lost after it ran."""
         plan, calls = self._plan, self._calls
-        covered = {*plan.keys(), *(call.id for call in plan.pending)}
+        covered = {*plan.marks, *(call.id for call in plan.pending)}
         if plan.interrupt_ids:
             covered.update(calls.owners)  # A paused subagent may hold calls that only its own seal knows of.
         covered.update(item.call.id for item in plan.unopened if item.call)

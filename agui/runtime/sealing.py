@@ -14,7 +14,6 @@ from agui.interrupts.seal import Seal, Sealer, SealTooLarge, argument_digest
 from agui.runtime.run import Run
 from agui.runtime.source import Ending, RunFailure
 
-ERROR_KEY = "agui:error"
 log = logging.getLogger("agui.runtime")
 
 
@@ -63,7 +62,7 @@ def seal_interrupts(
         interrupt = build_interrupt(seal.pause, schemas, token=token, run_id=run.run_id, index=seal.index)
         if fault := faults.get(seal.index) or faults.get(None):
             interrupt["message"] = f"{fault} {interrupt.get('message', '')}".strip()
-            interrupt["metadata"][ERROR_KEY] = {"code": fault.code, "message": str(fault), "path": list(fault.path)}
+            interrupt["metadata"] |= fault.as_metadata()
         interrupts.append(interrupt)
     return interrupts
 

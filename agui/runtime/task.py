@@ -10,7 +10,7 @@ from agui.dialects.standard import Dialect, Event
 from agui.interrupts.calls import HistoryCalls
 from agui.interrupts.refusal import Refusal
 from agui.interrupts.resume import Plan
-from agui.interrupts.seal import Sealer
+from agui.interrupts.seal import Seal, Sealer
 from agui.runtime import outcomes
 from agui.runtime.claimed import ClaimedWork
 from agui.runtime.gate import Gate, Verdict
@@ -179,12 +179,12 @@ class RunTask:
         verdict = await gate.admit(self._busy)
         if verdict.claim:
             run.claimed = ClaimedWork(
-                run.store, verdict.claim, list(plan.keys()), fresh=verdict.fresh, on_started=self._interrupt_if_due
+                run.store, verdict.claim, list(plan.marks), fresh=verdict.fresh, on_started=self._interrupt_if_due
             )
         await self._allow_interrupts()
         await self._carry_out(verdict)
         if verdict.refusals:
-            return self._refused(verdict)
+            return self._refused(verdict.refusals, () if run.dialect.keeps_refused_pauses else verdict.reopen)
         run.answers, run.carry, run.pending = verdict.answers, plan.shared.get("carry"), plan.pending
         run.held = plan.held if verdict.claim else ()
         await self._notify(lambda observer: observer.started(run))
@@ -194,11 +194,7 @@ class RunTask:
             if not run.answers:
                 raise
             # Every client has been told that its answers were taken, so each needs the pauses again.
-            refusals = [Refusal(failure.code, str(failure))]
-            interrupts = seal_interrupts(run, [item.seal for item in plan.opened], self._sealer, refusals)
-            return Report(
-                outcome="refused", code=failure.code, message=str(failure), refusals=refusals, interrupts=interrupts
-            )
+            return self._refused([Refusal(failure.code, str(failure))], [item.seal for item in plan.opened])
 
     async def _carry_out(self, verdict: Verdict) -> None:
         """Tell the client what the gate decided, and clear its history of results that it made up."""
@@ -207,7 +203,7 @@ class RunTask:
             await run.emit(run.dialect.accepted(self._plan.interrupt_ids))
         results = {key: result for key, result in verdict.results.items() if key in calls.by_id}
         reopened = verdict.reopen and not run.dialect.keeps_refused_pauses
-        replaced = calls.results.keys() & {*results, *(self._plan.keys() if verdict.claim or reopened else ())}
+        replaced = calls.results.keys() & {*results, *(self._plan.marks if verdict.claim or reopened else ())}
         if replaced:
             await self._guard.restate([item for item in run.messages if item.get("toolCallId") not in replaced])
         if results:
@@ -216,12 +212,9 @@ class RunTask:
             run.recovered = results
             run.messages = run.transcript()
 
-    def _refused(self, verdict: Verdict) -> Report:
-        first = verdict.refusals[0]
-        report = Report(outcome="refused", code=first.code, message=str(first), refusals=verdict.refusals)
-        if verdict.reopen and not self.run.dialect.keeps_refused_pauses:
-            report.interrupts = seal_interrupts(self.run, verdict.reopen, self._sealer, verdict.refusals)
-        return report
+    def _refused(self, refusals: list[Refusal], reopen: Sequence[Seal]) -> Report:
+        first, interrupts = refusals[0], seal_interrupts(self.run, reopen, self._sealer, refusals) if reopen else []
+        return Report(outcome="refused", code=first.code, message=str(first), refusals=refusals, interrupts=interrupts)
 
     def _ended(self, ending: Ending, operation: Operation) -> Report:
         if ending.cancelled:
