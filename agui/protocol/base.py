@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
+from agui.protocol.wire import JsonObject as JsonObject
+
 PROTOCOL_VERSION = "1.0"
 MAX_SAFE_INTEGER = 2**53 - 1
 
@@ -24,7 +26,6 @@ Timestamp = Annotated[int, Field(ge=-MAX_SAFE_INTEGER, le=MAX_SAFE_INTEGER), Bef
 Count = Annotated[int, Field(ge=0, le=MAX_SAFE_INTEGER), BeforeValidator(_whole_number)]
 Items = Annotated[list[T], Field(fail_fast=True)]
 """Stops at the first bad item. A request may hold millions, and an error for each would take gigabytes."""
-JsonObject = dict[str, Any]
 
 
 class WireModel(BaseModel):
