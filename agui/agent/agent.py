@@ -9,13 +9,15 @@ from agui.agent.context import Context
 from agui.agent.history import APPROVE_PREFIX, SystemMessages
 from agui.agent.hooks import Hook
 from agui.agent.limits import Limits
+from agui.agent.model_choice import ModelChoice, ModelFunction
 from agui.agent.output import Output
 from agui.agent.questions import QUESTION_PREFIX, Question
 from agui.agent.tools import RESERVED_PREFIX, VALID_NAME, Tool, approval_of, function_tool
 from agui.agent.turn import run_turn
 from agui.agent.values import Shape
 from agui.interrupts.pause import ClientSchemas, Pause
-from agui.models.resolve import as_model
+from agui.models.base import Model
+from agui.models.resolve import ModelLike
 from agui.runtime.run import Run
 from agui.runtime.source import Answer, Caller, Ending, Source
 
@@ -25,15 +27,15 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 class Agent(Source):
     """A model in a loop with tools.
 
-    `model` is one of `agui.models`, or a Pydantic AI model or model name. `instructions` and `limits` may be functions
-    of the `Context`. `state` and `output` are types. `system_messages` says what becomes of those in the client's
-    history: `drop` them, pass them as `user` messages, or `trust` them.
+    `model` is one of `agui.models`, or a Pydantic AI model or model name. It, `instructions` and `limits` may be
+    functions of the `Context`. `state` and `output` are types. `system_messages` says what becomes of those in the
+    client's history: `drop` them, pass them as `user` messages, or `trust` them.
     """
 
     def __init__(
         self,
         name: str,
-        model: Any,
+        model: ModelLike | ModelFunction,
         *,
         instructions: str | Callable[[Context], Any] = "",
         description: str = "",
@@ -55,7 +57,7 @@ class Agent(Source):
         if max_questions < 1 or max_retries < 0 or (max_steps is not None and max_steps < 1):
             raise ValueError("max_questions and max_steps must be at least 1, and max_retries at least 0")
         self.name = name
-        self.model = as_model(model)
+        self._model = ModelChoice(model)
         self.instructions = instructions or ""
         self.description = description
         self.examples = tuple(examples)
@@ -76,6 +78,14 @@ class Agent(Source):
             self.tool(function)
         for question in questions:
             self._add_question(question)
+
+    @property
+    def model(self) -> Model | ModelFunction:
+        return self._model.given
+
+    @model.setter
+    def model(self, model: ModelLike | ModelFunction) -> None:
+        self._model = ModelChoice(model)
 
     @overload
     def tool(self, function: Function, /) -> Function: ...
@@ -209,7 +219,7 @@ class Agent(Source):
 
     async def close(self) -> None:
         for member in self._family():
-            await member.model.close()
+            await member._model.close()
 
     def capabilities(self) -> dict[str, Any]:
         tools = list(self._tools.values())

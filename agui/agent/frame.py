@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from agui.agent.limits import Budget
+from agui.agent.model_choice import RunModels
 from agui.agent.state import SharedState
 from agui.agent.tools import RESERVED_PREFIX, Tool, declared_tool
 from agui.interrupts.calls import SUBAGENT_PREFIX, HistoryCalls
 from agui.interrupts.pause import Call, Pause
-from agui.models.base import Model, Usage
 from agui.runtime.guard import result_event
 from agui.runtime.run import Run
 from agui.runtime.source import Settled
@@ -26,6 +26,7 @@ class Tree:
         self.run = run
         self.state = SharedState(run, root._state)
         self.budget = Budget()
+        self.models = RunModels()
         self.questions: list[dict[str, Any]] = []
         """The contract questions of this turn that were answered or cancelled."""
         self.declined = False
@@ -40,23 +41,6 @@ class Tree:
         is_new = wanted not in self._call_ids
         self._call_ids.add(wanted)
         return is_new
-
-    def count_usage(self, model: Model, usage: Usage) -> None:
-        names = {"provider": model.provider, "model": model.name}
-        entry = next((item for item in self.run.usage if names.items() <= item.items()), None)
-        if entry is None:
-            self.run.usage.append(entry := {**names})
-        counts = {
-            "inputTokens": usage.input_tokens,
-            "outputTokens": usage.output_tokens,
-            "reasoningTokens": usage.reasoning_tokens,
-            "cachedInputTokens": usage.cached_input_tokens,
-            "cacheWriteInputTokens": usage.cache_write_input_tokens,
-        }
-        entry |= {name: entry.get(name, 0) + count for name, count in counts.items() if count is not None}
-        if "inputTokens" in entry and "outputTokens" in entry:
-            entry["totalTokens"] = entry["inputTokens"] + entry["outputTokens"]
-        self.budget.spend("tokens", (usage.input_tokens or 0) + (usage.output_tokens or 0))
 
 
 @dataclass(slots=True, kw_only=True)

@@ -1,5 +1,6 @@
 """One model call: its deltas as events, and the message that they add up to."""
 
+import asyncio
 import logging
 from collections.abc import Callable, Sequence
 from contextlib import aclosing
@@ -7,9 +8,10 @@ from dataclasses import dataclass, field
 
 from agui.agent.frame import Frame, Message
 from agui.agent.history import REASONING_SUFFIX, SIGNATURE_KEY
+from agui.agent.prompt import ModelPrompt
 from agui.dialects.standard import Event
 from agui.interrupts.pause import Call
-from agui.models.base import CallArguments, CallStart, Delta, ModelError, ModelRequest, Reasoning, Usage
+from agui.models.base import CallArguments, CallStart, Delta, Model, ModelError, ModelRequest, Reasoning, Usage
 from agui.runtime.source import RunFailure
 from agui.runtime.telemetry import Operation
 
@@ -57,8 +59,12 @@ class ReplyWriter:
     def text(self) -> str:
         return "".join(self._text)
 
-    async def stream(self, request: ModelRequest) -> None:
-        model, emit = self._frame.agent.model, self._frame.tree.run.emit
+    async def stream(self, prompt: ModelPrompt) -> None:
+        # A task of its own, or each delta would resume and suspend every coroutine above this one.
+        await asyncio.create_task(self._call(prompt.model, prompt.request))
+
+    async def _call(self, model: Model, request: ModelRequest) -> None:
+        emit = self._frame.tree.run.emit
         attributes = {"gen_ai.provider.name": model.provider, "gen_ai.request.model": model.name}
         with Operation("chat", model.name, attributes) as operation:
             try:
@@ -74,7 +80,7 @@ class ReplyWriter:
                 raise RunFailure("The model failed. The server's log has the cause.", code="model-error") from error
             finally:
                 if usage := self._usage:
-                    self._frame.tree.count_usage(model, usage)
+                    _count_usage(self._frame, model, usage)
                     operation.count_tokens(input=usage.input_tokens, output=usage.output_tokens)
 
     def feed(self, deltas: Sequence[Delta]) -> list[Event]:
@@ -204,6 +210,24 @@ class ReplyWriter:
     def _tagged(self, events: list[Event]) -> list[Event]:
         tag = self._frame.tag
         return [event | tag for event in events] if tag else events
+
+
+def _count_usage(frame: Frame, model: Model, usage: Usage) -> None:
+    names = {"provider": model.provider, "model": model.name}
+    entry = next((item for item in frame.tree.run.usage if names.items() <= item.items()), None)
+    if entry is None:
+        frame.tree.run.usage.append(entry := {**names})
+    counts = {
+        "inputTokens": usage.input_tokens,
+        "outputTokens": usage.output_tokens,
+        "reasoningTokens": usage.reasoning_tokens,
+        "cachedInputTokens": usage.cached_input_tokens,
+        "cacheWriteInputTokens": usage.cache_write_input_tokens,
+    }
+    entry |= {name: entry.get(name, 0) + count for name, count in counts.items() if count is not None}
+    if "inputTokens" in entry and "outputTokens" in entry:
+        entry["totalTokens"] = entry["inputTokens"] + entry["outputTokens"]
+    frame.tree.budget.spend("tokens", (usage.input_tokens or 0) + (usage.output_tokens or 0))
 
 
 def _encrypted(subtype: str, entity_id: str, value: str) -> Event:

@@ -1,8 +1,23 @@
 """What an agent accepts as its model."""
 
 import sys
+from typing import Protocol
 
 from agui.models.base import Model
+
+
+class _PydanticAIModel(Protocol):
+    """By shape, so that the type stays precise where Pydantic AI is not installed."""
+
+    @property
+    def model_name(self) -> str: ...
+
+    @property
+    def system(self) -> str: ...
+
+
+ModelLike = Model | _PydanticAIModel | str
+"""One of our models, a Pydantic AI model, or its "provider:name"."""
 
 
 def as_model(model: object) -> Model:
