@@ -1,14 +1,14 @@
-"""OpenTelemetry spans and metrics, by the GenAI conventions. They never hold message content or seals."""
+"""OpenTelemetry spans and metrics, by version 1.41.0 of the GenAI conventions. They hold no content or seals."""
 
 import base64
-import sys
 import time
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from functools import cache
 from types import TracebackType
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
 
+from agui._trace_context import callers_context, telemetry_is_loaded
 from agui._version import __version__
 from agui.interrupts.hashing import base64url
 
@@ -16,17 +16,40 @@ if TYPE_CHECKING:
     from opentelemetry.metrics import Counter, Histogram, UpDownCounter
     from opentelemetry.trace import Link, Span
 
-_METRIC_ATTRIBUTES = ("gen_ai.operation.name", "gen_ai.provider.name", "gen_ai.request.model", "gen_ai.agent.name")
+_SCHEMA_URL = "https://opentelemetry.io/schemas/1.41.0"
+_SECONDS = [0.01 * 2**power for power in range(14)]
+_TOKENS = [4**power for power in range(14)]
+_METRIC_ATTRIBUTES = (
+    "gen_ai.operation.name",
+    "gen_ai.provider.name",
+    "gen_ai.request.model",
+    "gen_ai.agent.name",
+    "gen_ai.tool.name",
+    "server.address",
+    "server.port",
+)
+_IMPLIED: dict[str, dict[str, str | bool]] = {
+    "chat": {"gen_ai.request.stream": True},
+    "execute_tool": {"gen_ai.tool.type": "function"},
+}
+_FINISH_REASONS = {"model-truncated": "length", "model-filtered": "content_filter"}
 
 
 class _Instruments:
     def __init__(self) -> None:
         from opentelemetry import metrics, trace
 
-        self.tracer = trace.get_tracer("agui", __version__)
-        meter = metrics.get_meter("agui", __version__)
-        self.duration: Histogram = meter.create_histogram("gen_ai.client.operation.duration", unit="s")
-        self.tokens: Histogram = meter.create_histogram("gen_ai.client.token.usage", unit="{token}")
+        self.tracer = trace.get_tracer("agui", __version__, schema_url=_SCHEMA_URL)
+        meter = metrics.get_meter("agui", __version__, schema_url=_SCHEMA_URL)
+        self.duration: Histogram = meter.create_histogram(
+            "gen_ai.client.operation.duration", unit="s", explicit_bucket_boundaries_advisory=_SECONDS
+        )
+        self.first_chunk: Histogram = meter.create_histogram(
+            "gen_ai.client.operation.time_to_first_chunk", unit="s", explicit_bucket_boundaries_advisory=_SECONDS
+        )
+        self.tokens: Histogram = meter.create_histogram(
+            "gen_ai.client.token.usage", unit="{token}", explicit_bucket_boundaries_advisory=_TOKENS
+        )
         self.runs: Counter = meter.create_counter("agui.runs", unit="{run}")
         self.active: UpDownCounter = meter.create_up_down_counter("agui.runs.active", unit="{run}")
 
@@ -35,24 +58,39 @@ _instruments = cache(_Instruments)
 
 
 class Operation:
-    """A span and its duration metric. It costs nothing unless the process has loaded OpenTelemetry to set it up."""
+    """A span and its duration metric. It costs nothing unless the process has loaded OpenTelemetry to set it up.
 
-    __slots__ = ("_attributes", "_began", "_error", "_scope", "_span")
+    Args:
+        follows: The `reference` of the run that this one resumes.
+        headers: Those of the request that began a run, which may name the caller's trace.
+    """
 
-    def __init__(self, operation: str, subject: str, attributes: Mapping[str, str], follows: str | None = None) -> None:
+    __slots__ = ("_attributes", "_awaits_chunk", "_began", "_error", "_is_chat", "_scope", "_span")
+
+    def __init__(
+        self,
+        operation: str,
+        subject: str,
+        attributes: Mapping[str, str | int],
+        follows: str | None = None,
+        headers: Mapping[str, str] | None = None,
+    ) -> None:
         self._span: Span | None = None
         self._scope: AbstractContextManager[Span] | None = None
-        if "opentelemetry.trace" not in sys.modules and "opentelemetry.metrics" not in sys.modules:
+        self._awaits_chunk = False
+        if not telemetry_is_loaded():
             return
         from opentelemetry.trace import SpanKind
 
-        everything = {"gen_ai.operation.name": operation, **attributes}
+        everything = {"gen_ai.operation.name": operation, **_IMPLIED.get(operation, {}), **attributes}
         self._attributes = {name: everything[name] for name in _METRIC_ATTRIBUTES if name in everything}
+        self._is_chat = self._awaits_chunk = operation == "chat"
         self._began = time.monotonic()
         self._error: str | None = None
         self._scope = _instruments().tracer.start_as_current_span(
             f"{operation} {subject}",
-            kind=SpanKind.CLIENT if operation == "chat" else SpanKind.INTERNAL,
+            context=callers_context(headers) if headers else None,
+            kind=SpanKind.CLIENT if self._is_chat else SpanKind.INTERNAL,
             attributes=everything,
             links=[_link(follows)] if follows else None,
             record_exception=False,
@@ -82,11 +120,47 @@ class Operation:
             self._error = code
             self._span.set_attribute("error.type", code)
             self._span.set_status(StatusCode.ERROR)
+            if self._is_chat:
+                self._finish(_FINISH_REASONS.get(code, "error"))
 
-    def count_tokens(self, **counts: int | None) -> None:
-        for kind, count in counts.items():
-            if self._span is not None and count is not None:
-                self._span.set_attribute(f"gen_ai.usage.{kind}_tokens", count)
+    def chunk_arrived(self) -> None:
+        if not self._awaits_chunk or self._span is None:
+            return
+        self._awaits_chunk = False
+        seconds = time.monotonic() - self._began
+        self._span.set_attribute("gen_ai.response.time_to_first_chunk", seconds)
+        _instruments().first_chunk.record(seconds, self._attributes)
+
+    def reply_ended(self, *, has_calls: bool) -> None:
+        """The reply arrived whole. Providers word their reasons differently, so the conventions' words are used."""
+        self._finish("tool_call" if has_calls else "stop")
+
+    def _finish(self, reason: str) -> None:
+        if self._span is not None:
+            self._span.set_attribute("gen_ai.response.finish_reasons", [reason])
+
+    def count_tokens(
+        self,
+        *,
+        input: int | None,
+        output: int | None,
+        reasoning: int | None = None,
+        cache_read: int | None = None,
+        cache_write: int | None = None,
+    ) -> None:
+        """The last three are parts of the first two, so the metric leaves them out."""
+        if self._span is None:
+            return
+        counts = {
+            "gen_ai.usage.input_tokens": input,
+            "gen_ai.usage.output_tokens": output,
+            "gen_ai.usage.reasoning.output_tokens": reasoning,
+            "gen_ai.usage.cache_read.input_tokens": cache_read,
+            "gen_ai.usage.cache_creation.input_tokens": cache_write,
+        }
+        self._span.set_attributes({name: count for name, count in counts.items() if count is not None})
+        for kind, count in (("input", input), ("output", output)):
+            if count is not None:
                 _instruments().tokens.record(count, self._attributes | {"gen_ai.token.type": kind})
 
     def run_began(self) -> None:
@@ -99,7 +173,7 @@ class Operation:
         self._span.set_attribute("agui.outcome", outcome)
         if code:
             self.fail(code)
-        attributes: dict[str, Any] = {**self._attributes, "agui.outcome": outcome}
+        attributes = {**self._attributes, "agui.outcome": outcome}
         _instruments().runs.add(1, attributes | ({"error.type": code} if code else {}))
         _instruments().active.add(-1, self._attributes)
 
