@@ -3,8 +3,11 @@
 import dataclasses
 import json
 import math
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import Any, NoReturn
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+from decimal import Decimal
+from typing import Any, NoReturn, Self
 
 import orjson
 
@@ -17,10 +20,32 @@ dumps_plain = orjson.dumps
 _DIGITS_ONLY = bytes(0x30 if 0x30 <= byte <= 0x39 else 0x20 for byte in range(256))
 _LONG_NUMBER = b"0" * 19  # orjson reads an integer beyond 64 bits as a float.
 _SCAN_BYTES = 256 * 1024
+_MAY_HOLD_FLOAT = re.compile(r"\d[.eE]")
 
 
 class JsonError(ValueError):
     """Text that is not JSON, or a value that has no JSON form. The message never quotes the data."""
+
+
+class Number(float):
+    """A float that remembers digits which a double drops, as in 250.10. `dumps` and `str` write those digits.
+
+    To the standard library's `json` it is the plain float, so a digest does not depend on them.
+    """
+
+    __slots__ = ("text",)
+    text: str
+
+    def __new__(cls, text: str) -> Self:
+        number = super().__new__(cls, text)
+        number.text = text
+        return number
+
+    def __repr__(self) -> str:
+        return self.text
+
+    def __reduce__(self) -> tuple[type[Self], tuple[str]]:
+        return type(self), (self.text,)
 
 
 def dumps(value: Any) -> bytes:
@@ -41,6 +66,23 @@ def loads(data: bytes | str) -> Any:
     if _LONG_NUMBER in raw.translate(_DIGITS_ONLY):
         return _load_carefully(data)
     return loads_fast(data)
+
+
+def loads_exact(text: str) -> Any:
+    """Like `loads`, but a number whose digits a float would change is a `Number`."""
+    return _load_carefully(text, _exact_float) if _MAY_HOLD_FLOAT.search(text) else loads(text)
+
+
+def exact_field(data: bytes | str, name: str) -> Any:
+    """One field of a large object, as `loads_exact` reads it. Check the field's depth first."""
+    # Every other float stays as its bytes, which takes no call into Python.
+    field = _load_carefully(data, str.encode)[name]
+    return _map_leaves(field, lambda leaf: _exact_float(leaf.decode()) if isinstance(leaf, bytes) else leaf)
+
+
+def rounded(value: Any) -> Any:
+    """A copy with a plain float for each `Number`, for other people's code: some encoders refuse a subclass."""
+    return _map_leaves(value, lambda leaf: float(leaf) if isinstance(leaf, Number) else leaf)
 
 
 def loads_fast(data: bytes | str) -> Any:
@@ -83,10 +125,23 @@ def levels(value: Any) -> Iterator[Sequence[Collection[Any]]]:
         yield level
 
 
-def _load_carefully(data: bytes | str) -> Any:
+def leaves(value: Any) -> Iterator[Any]:
+    """Everything in a value that is neither an array nor an object."""
+    items = (item for level in levels([value]) for contents in level for item in contents)
+    return (item for item in items if not isinstance(item, (dict, list)))
+
+
+def _map_leaves(value: Any, change: Callable[[Any], Any]) -> Any:
+    if isinstance(value, dict):
+        return {key: _map_leaves(item, change) for key, item in value.items()}
+    return [_map_leaves(item, change) for item in value] if isinstance(value, list) else change(value)
+
+
+def _load_carefully(data: bytes | str, read_float: Callable[[str], object] | None = None) -> Any:
     try:
         text = data if isinstance(data, str) else data.decode()
-        return json.loads(text.removeprefix("\ufeff"), parse_constant=_refuse_constant, parse_float=_finite_float)
+        text = text.removeprefix("\ufeff")
+        return json.loads(text, parse_constant=_refuse_constant, parse_float=read_float or _finite_float)
     except JsonError:
         raise
     except UnicodeDecodeError as error:
@@ -110,12 +165,41 @@ def _finite_float(text: str) -> float:
     return number
 
 
+def _exact_float(text: str) -> float:
+    number = _finite_float(text)
+    shortest = repr(number)
+    if text == shortest:
+        return number
+    if "e" in text or "E" in text:  # Only the value counts. A zero may have an exponent that Decimal refuses.
+        is_same = not number or Decimal(text) == Decimal(shortest)
+    else:
+        is_same = "e" in shortest and Decimal(text).as_tuple() == Decimal(shortest).as_tuple()
+    return number if is_same else Number(text)
+
+
+def _digits_of(value: object) -> orjson.Fragment:
+    if not isinstance(value, Number):
+        raise TypeError
+    return orjson.Fragment(value.text)
+
+
+def _dump_with_digits(value: Any) -> bytes:
+    if isinstance(value, dict):
+        fields = (b"%b:%b" % (dumps(_simplify_key(key)), _dump_with_digits(item)) for key, item in value.items())
+        return b"{%b}" % b",".join(fields)
+    return b"[%b]" % b",".join(map(_dump_with_digits, value)) if isinstance(value, list) else dumps(value)
+
+
 def _dump_carefully(value: Any) -> bytes:
+    with suppress(TypeError):
+        return orjson.dumps(value, default=_digits_of)
     try:
         try:
             text = _standard_dumps(value)
         except (TypeError, ValueError):
-            text = _standard_dumps(_simplify(value))
+            text = _standard_dumps(value := _simplify(value))
+        if Number in map(type, leaves(value)):
+            return _dump_with_digits(value)
     except JsonError:
         raise
     except RecursionError:

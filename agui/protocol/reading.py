@@ -48,7 +48,7 @@ class UnknownEvent(EventError):
 def read_input(body: bytes | Mapping[str, Any]) -> dict[str, Any]:
     """A RunAgentInput in wire form, without unknown fields, roles and parts. Raises `InputError`.
 
-    `messages`, `tools`, `context` and `resume` are always lists.
+    `messages`, `tools`, `context` and `resume` are always lists. Numbers in `resume` keep their digits.
     """
     if isinstance(body, bytes):
         check_before_parsing(body)
@@ -61,6 +61,8 @@ def read_input(body: bytes | Mapping[str, Any]) -> dict[str, Any]:
     _check_size(rest)
     if _may_be_rounded(rest):
         document = _parse(body, codec.loads)
+    if not isinstance(body, Mapping) and float in map(type, codec.leaves(document.get("resume"))):
+        document = {**document, "resume": codec.exact_field(body, "resume")}  # An answer may be an amount of money.
     request = _read_envelope({**document, **{name: [] for name in _LISTS if _list_in(document, name)}})
     request["messages"] = _read_messages(document["messages"], others)
     request["tools"] = _read_items("tools", dict(enumerate(map(upgrade_tool, _list_in(document, "tools")))))
