@@ -1,0 +1,207 @@
+"""The agents under test. Their tools, hooks and models write down all that they do and are told.
+
+A user's message is a plan: the replies that the model is to give, each a list of calls. A call is "refund 60", or
+{"billing": plan} for a subagent. The reply "fail" is a model's failure.
+"""
+
+import asyncio
+import json
+from dataclasses import dataclass
+from functools import cache
+
+from agui import After, Agent, Approval, Before, Context, Limits
+from agui.models import ModelError, Reply, ScriptedModel, ToolCall
+from tests.rules.facts import CURRENT, MANAGER, Call, Start, Statement
+
+SMALL, LARGE = 50, 500
+"""Up to the first, `credit` needs no approval. Above the second, no manager may approve, and a review denies."""
+
+SUBAGENTS = {"desk": ["billing", "audit"], "billing": ["audit"], "audit": []}
+LAST_WORD = "That is all."
+
+
+@dataclass(frozen=True)
+class Deploy:
+    """What a release of the application may change."""
+
+    blocks: str | None = None
+    """The agent whose hook blocks every model call, as for a suspended account."""
+    hides: str | None = None
+    """A tool or subagent that every agent's hook hides."""
+    reviews: bool = False
+    """An after-hook demands approval of a `lookup` that is not small, and denies any large call."""
+    limit: str | None = None
+    """The limit that is 1."""
+    drops: str | None = None
+    """A tool or subagent that is gone."""
+    reshapes: str | None = None
+    """A tool that has one more argument."""
+    guards: str | None = None
+    """A tool that only the manager may approve from now on."""
+
+    def approval(self, tool):
+        if tool in ("wire", self.guards):
+            return Approval(approver=lambda caller, amount: caller.id == MANAGER and amount <= LARGE)
+        if tool == "credit":
+            return Approval(when=lambda amount: amount > SMALL, editable=False)
+        return tool in ("refund", "charge", "book")
+
+
+TOOLS = {
+    "lookup": "needs no approval",
+    "refund": "needs approval",
+    "credit": "needs approval unless it is small, and cannot be edited",
+    "wire": "needs the manager",
+    "charge": "needs approval, and is idempotent",
+    "quote": "asks a question",
+    "book": "needs approval, and then asks a question",
+    "export": "finishes the reply early",
+}
+PROXIED_TOOLS = ["lookup", "refund", "credit"]
+
+
+async def effect(tool, ref, amount, approver):
+    request = CURRENT.get()
+    process = request.process
+    await process.step()
+    call = process.facts.identify(ref, request.history, request)
+    start = Start(call, tool, amount, approver, request, process.now())
+    call.starts.append(start)
+    with process.working():
+        await process.step()
+        await asyncio.sleep(1)
+        await process.step()
+    start.finished = process.now()
+    return start.result
+
+
+def make_tool(name, reshaped):
+    async def tool(ctx: Context, ref: int, amount: int) -> str:
+        if name in ("quote", "book"):
+            await ctx.ask(str, f"A note for {amount}?")
+        if name == "export":
+            await ctx.finish_reply("It has started.")
+        return await effect(name, ref, amount, ctx.approval and ctx.approval.by)
+
+    async def wider(ctx: Context, ref: int, amount: int, currency: str = "EUR") -> str:
+        return await tool(ctx, ref, amount)
+
+    return wider if reshaped else tool
+
+
+def plan_in(messages):
+    """The latest plan, and the messages since."""
+    for position in reversed(range(len(messages))):
+        if messages[position]["role"] == "user" and messages[position]["content"].startswith("{"):
+            return json.loads(messages[position]["content"]), messages[position + 1 :]
+    return {"for": None, "replies": []}, []
+
+
+async def think(agent, messages):
+    """The model of every agent."""
+    request = CURRENT.get()
+    process, facts = request.process, request.process.facts
+    with process.working():
+        await process.step()
+        request.asked_model = True
+        for call, intact, result in facts.results_in(messages, request):
+            told = Statement("model", call, result["content"], request.thread, process.now(), request, intact)
+            facts.statements.append(told)
+        await asyncio.sleep(0.1)
+        await process.step()
+    plan, since = plan_in(messages)
+    step = sum("toolCalls" in message for message in since)
+    if step >= len(plan["replies"]):
+        heard = [message["content"] for message in since if message["role"] == "tool" and agent != "desk"]
+        return Reply(" ".join([LAST_WORD, *heard]))
+    if plan["replies"][step] == "fail":
+        facts.losses.append(("model", process.now(), process.now()))
+        raise ModelError("The model is down.")
+    parent = facts.identify(plan.get("ref"), request.history, request)
+    tag, made = f"Reply {len(facts.calls)}.", []
+    for position, wanted in enumerate(plan["replies"][step]):
+        ref = len(facts.calls)
+        if process.world.repeats_itself and agent == "desk" and step == 0 and isinstance(wanted, str):
+            ref = process.world.first_refs.setdefault((plan["number"], position), ref)
+        if isinstance(wanted, str):
+            tool, amount = wanted.split()[0], int(wanted.split()[1])
+            arguments = {"ref": ref, "amount": amount}
+        else:
+            [(tool, replies)], amount = wanted.items(), None
+            arguments = {"task": json.dumps({"for": tool, "ref": ref, "replies": replies})}
+        facts.calls.append(Call(ref, tool, amount, agent, parent, request, process.now(), tag))
+        request.proposed.append(facts.calls[-1])
+        made.append(ToolCall(tool, arguments, f"call_{position if process.world.repeats_itself else ref}"))
+    return Reply(tag, made)
+
+
+@cache
+def native(deploy, name="desk"):
+    limits = Limits(**{deploy.limit: 1}) if deploy.limit else None
+    agent = Agent(name, model=ScriptedModel(lambda asked: think(name, asked.messages)), limits=limits)
+    for tool, description in TOOLS.items():
+        if tool != deploy.drops:
+            options = {"approval": deploy.approval(tool), "idempotent": tool == "charge"}
+            agent.tool(name=tool, description=description, **options)(make_tool(tool, tool == deploy.reshapes))
+    for child in SUBAGENTS[name]:
+        if child != deploy.drops:
+            agent.subagent(native(deploy, child), description="Helps.")
+
+    def screen(ctx, call):
+        CURRENT.get().process.facts.hook_views.append((name, plan_in(call.messages)[0]["for"]))
+        hidden = [tool for tool in call.tools if tool == deploy.hides]
+        return Before(block="The account is suspended." if deploy.blocks == name else None, hide=hidden)
+
+    def review(ctx, reply):
+        amounts = [(call, call.arguments.get("amount", 0)) for call in reply.calls]
+        return After(
+            deny={call.id: "That is too much." for call, amount in amounts if amount > LARGE},
+            require_approval={call.id: "Sure?" for call, amount in amounts if call.name == "lookup" and amount > SMALL},
+        )
+
+    agent.before_model(screen)
+    if deploy.reviews:
+        agent.after_model(review)
+    return agent
+
+
+@cache
+def proxied():
+    """The same desk in Pydantic AI, which the server puts behind its proxy."""
+    import pydantic_ai
+    from pydantic_ai.models.function import DeltaToolCall, FunctionModel
+
+    def in_wire_form(part):
+        if part.part_kind == "tool-call":
+            function = {"name": part.tool_name, "arguments": part.args_as_json_str()}
+            return {"role": "assistant", "toolCalls": [{"id": part.tool_call_id, "function": function}]}
+        if part.part_kind in ("tool-return", "retry-prompt"):
+            return {"role": "tool", "toolCallId": part.tool_call_id, "content": str(part.content)}
+        return {"role": "user" if part.part_kind == "user-prompt" else "assistant", "content": str(part.content)}
+
+    async def stream(history, info):
+        messages = []
+        for message in (in_wire_form(part) for item in history for part in item.parts):
+            if "toolCalls" in message and "toolCalls" in messages[-1]:
+                messages[-1]["toolCalls"] += message["toolCalls"]
+            else:
+                messages.append(message)
+        reply = await think("desk", messages)
+        yield reply.text
+        for position, call in enumerate(reply.calls):
+            yield {position: DeltaToolCall(call.name, json.dumps(call.arguments), tool_call_id=call.id)}
+
+    outputs = [str, pydantic_ai.DeferredToolRequests]
+    agent = pydantic_ai.Agent(FunctionModel(stream_function=stream), name="desk", output_type=outputs)
+
+    def add(name):
+        async def tool(ctx: pydantic_ai.RunContext, ref: int, amount: int) -> str:
+            if (name == "refund" or (name == "credit" and amount > SMALL)) and not ctx.tool_call_approved:
+                raise pydantic_ai.ApprovalRequired
+            return await effect(name, ref, amount, None)
+
+        agent.tool(name=name)(tool)
+
+    for name in PROXIED_TOOLS:
+        add(name)
+    return agent
