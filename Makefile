@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 NODE_PACKAGES := tests/js/node_modules/.package-lock.json benchmarks/node_modules/.package-lock.json
 
-.PHONY: serve test lint format schemas lock bench stress
+.PHONY: serve test lint format schemas api lock bench stress
 
 serve: .venv/.core
 	$(BIN)/agui serve $(ARGS)
@@ -24,6 +24,10 @@ format: .venv/.dev
 
 schemas: .venv/.dev
 	$(BIN)/python -m agui.conformance.schemas schemas
+
+api: .venv/.dev
+	$(BIN)/python tests/release/surface.py > .venv/api.txt
+	mv .venv/api.txt tests/release/api.txt
 
 bench: .venv/.dev benchmarks/node_modules/.package-lock.json
 	$(BIN)/python -m benchmarks $(ARGS)
