@@ -8,8 +8,6 @@ from agui.protocol.patch import PatchError, apply_patch
 
 Patch = list[dict[str, Any]]
 
-_SMALL_BYTES = 4096
-"""The library is quadratic in the length of a list, so it is given only parts up to this size."""
 _MAX_LIST_CHANGES = 64
 
 
@@ -23,7 +21,7 @@ def same(left: Any, right: Any) -> bool:
 
 
 def make_patch(before: Any, now: Any) -> Patch | None:
-    """A patch that is known to give `now`, or None. The library's diff is not always right about lists."""
+    """A patch that is known to give `now`, or None. Lists are compared by `==`, which takes 1 for True."""
     try:
         patch = _diff(before, now, "")
         return patch if same(apply_patch(before, patch), now) else None
@@ -32,15 +30,10 @@ def make_patch(before: Any, now: Any) -> Patch | None:
 
 
 def _diff(before: Any, now: Any, path: str) -> Patch:
-    import jsonpatch
-
     if same(before, now):
         return []
     if type(before) is not type(now) or not isinstance(now, dict | list):
         return [{"op": "replace", "path": path, "value": now}]
-    if len(codec.dumps([before, now])) <= _SMALL_BYTES:
-        steps = jsonpatch.make_patch(before, now).patch
-        return [step | {key: path + step[key] for key in ("path", "from") if key in step} for step in steps]
     return _diff_objects(before, now, path) if isinstance(now, dict) else _diff_lists(before, now, path)
 
 
