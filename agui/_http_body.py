@@ -1,45 +1,14 @@
-"""Reading a streamed body cheaply. This runs for every delta, and is the only code that reaches inside aiohttp."""
+"""Making sure that the reading of a streamed body ends."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from aiohttp import ClientResponse, StreamReader
 
-_KNOWN_VERSIONS = ("3.14.",)
 _CHECKS_PER_TIMEOUT = 8
-
-
-def body_reader(response: "ClientResponse") -> Callable[[], Awaitable[bytes]]:
-    """The same as `response.content.readany`, which is what it is with an aiohttp whose insides we do not know."""
-    import aiohttp
-
-    body = response.content
-    if aiohttp.__version__.startswith(_KNOWN_VERSIONS) and type(body) is aiohttp.StreamReader:
-        return partial(_read_any, body)
-    return body.readany
-
-
-async def _read_any(body: "StreamReader") -> bytes:
-    """aiohttp takes a dozen calls over each HTTP chunk. This has only the usual case, and leaves it all others."""
-    buffer, protocol = body._buffer, body._protocol
-    if not buffer and not body._eof and body._exception is None and protocol.transport is not None:
-        body._waiter = body._loop.create_future()
-        try:
-            await body._waiter
-        finally:
-            body._waiter = None
-    if not buffer or body._exception is not None or body._buffer_offset or protocol._reading_paused:
-        return await body.readany()
-    data = b"".join(buffer)
-    buffer.clear()
-    body._size = 0
-    body._cursor += len(data)
-    if body._http_chunk_splits:
-        body._http_chunk_splits.clear()
-    return data
 
 
 def watch_body(response: "ClientResponse") -> None:

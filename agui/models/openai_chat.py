@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from agui._http import Endpoint, read_at_most
-from agui._http_body import body_reader
 from agui.models import _failures as failures
 from agui.models._chat_reply import ReplyReader
 from agui.models._chat_request import ChatMessages, Quirks, encode
@@ -123,7 +122,7 @@ class OpenAIChat(Model):
             raise ModelError("The model has no API key; set OPENAI_API_KEY, or pass api_key= or base_url=")
         reader = ReplyReader()
         response, data = await self._open(request)
-        read = body_reader(response)
+        read = response.content.readany
         try:
             if data.lstrip()[:1] == b"{":  # The server does not stream, or sent an error with HTTP 200.
                 last: list[Delta] = []

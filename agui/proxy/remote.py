@@ -1,14 +1,11 @@
 """An AG-UI server behind this one, over HTTP."""
 
-import asyncio
 import logging
-import re
 from collections.abc import AsyncGenerator, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
-from agui._http_body import body_reader, watch_body
-from agui._per_loop import PerLoop
+from agui._http import Endpoint, header_name
 from agui.protocol import codec
 from agui.protocol.sse import Frame, FrameTooLarge, SSEDecoder
 from agui.proxy import failures
@@ -22,8 +19,6 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger("agui.proxy")
 
-_HEADER_NAME = re.compile(r"[-!#$%&'*+.^_`|~0-9A-Za-z]+")
-_CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 _FIXED_HEADERS = {"content-type": "application/json", "accept": "text/event-stream", "accept-encoding": "identity"}
 _RESERVED_HEADERS = frozenset(
     {
@@ -72,27 +67,29 @@ class Remote(Upstream):
         server_tools: Iterable[str] = (),
     ) -> None:
         super().__init__(name, description, raw_events=raw_events, expires_in=expires_in, server_tools=server_tools)
-        self.url = _check_url(url)
-        self._headers = {_check_header(key): value for key, value in (headers or {}).items()} | _FIXED_HEADERS
-        for key, value in self._headers.items():
-            if not isinstance(value, str) or _CONTROL.search(value):
-                raise ValueError(f"the value of header {key!r} must be one line of text")
+        self.url = url
+        own = {_check_header(key): value for key, value in (headers or {}).items()}
         self._forwarded = [_check_header(key) for key in as_names(forward_headers)]
-        self._connect_timeout = check_seconds("connect_timeout", connect_timeout)
         self._idle_timeout = check_seconds("idle_timeout", idle_timeout)
-        if urlsplit(url).username and "authorization" in (*self._headers, *self._forwarded):
+        self._endpoint = Endpoint(
+            url,
+            own | _FIXED_HEADERS,
+            timeout=idle_timeout,
+            connect_timeout=check_seconds("connect_timeout", connect_timeout),
+            keep_alive=_KEEP_ALIVE,
+            use_proxy=False,
+        )
+        if urlsplit(url).username and "authorization" in self._forwarded:
             raise ValueError("give the upstream's credentials in the URL or in an Authorization header, not both")
-        self._sessions = PerLoop(lambda: _session(connect_timeout, idle_timeout), lambda session: session.close())
 
     async def exchange(self, request: dict[str, Any], run: "Run") -> AsyncGenerator[list[Any], None]:
         import aiohttp
 
-        headers = {key: run.headers[key] for key in self._forwarded if key in run.headers} | self._headers
+        headers = {key: run.headers[key] for key in self._forwarded if key in run.headers}
         try:
-            async with await self._post(codec.dumps(request), headers) as response:
+            async with await self._endpoint.post(codec.dumps(request), headers) as response:
                 await self._check_response(response)
-                watch_body(response)
-                decoder, read = SSEDecoder(), body_reader(response)
+                decoder, read = SSEDecoder(), response.content.readany
                 while chunk := await read():
                     if frames := decoder.feed(chunk):
                         yield _decode(frames)
@@ -113,14 +110,7 @@ class Remote(Upstream):
             raise UpstreamFailure(f"In the upstream's stream, {error}.", code=failures.INVALID_STREAM) from None
 
     async def close(self) -> None:
-        await self._sessions.close()
-
-    async def _post(self, body: bytes, headers: dict[str, str]) -> "aiohttp.ClientResponse":
-        session = await self._sessions.get()
-        # aiohttp's read timeout starts only once the body is sent.
-        async with asyncio.timeout(self._connect_timeout + self._idle_timeout):
-            # A redirect would take the request, and its headers, to a URL that nobody configured.
-            return await session.post(self.url, data=body, headers=headers, allow_redirects=False)
+        await self._endpoint.close()
 
     async def _check_response(self, response: "aiohttp.ClientResponse") -> None:
         status = response.status
@@ -134,16 +124,6 @@ class Remote(Upstream):
         if response.content_type in ("text/html", "application/json"):
             message = f"The upstream answered with {response.content_type}, not an event stream."
             raise UpstreamFailure(message, code=failures.INVALID_STREAM)
-
-
-def _session(connect_timeout: float, idle_timeout: float) -> "aiohttp.ClientSession":
-    import aiohttp
-
-    return aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_ALIVE),
-        cookie_jar=aiohttp.DummyCookieJar(),  # Callers share the pool, and must not share cookies.
-        timeout=aiohttp.ClientTimeout(connect=connect_timeout, sock_read=idle_timeout),
-    )
 
 
 def _decode(frames: list[Frame]) -> list[Any]:
@@ -161,20 +141,7 @@ def _decode(frames: list[Frame]) -> list[Any]:
     return values
 
 
-def _check_url(url: str) -> str:
-    try:
-        parts = urlsplit(url)
-        valid = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
-    except ValueError:
-        valid = False
-    if not valid:
-        raise ValueError("the upstream's URL must look like http://host:port/path or https://host/path")
-    return url
-
-
 def _check_header(name: str) -> str:
-    if not _HEADER_NAME.fullmatch(name):
-        raise ValueError(f"{name.partition(':')[0][:40]!r} is not a header name on its own")
-    if name.lower() in _RESERVED_HEADERS:
+    if header_name(name) in _RESERVED_HEADERS:
         raise ValueError(f"header {name!r} is set by the proxy itself")
     return name.lower()

@@ -20,8 +20,8 @@ def unsent(monkeypatch):
     """Stops each request before it leaves, and records its headers and body."""
     seen = []
 
-    async def post(self, body):
-        seen.append((self._headers, body))
+    async def post(self, body, headers=None):
+        seen.append(((headers or {}) | self._headers, body))
         raise ClientError
 
     monkeypatch.setattr(Endpoint, "post", post)
