@@ -1,12 +1,12 @@
 """Finds out who is calling."""
 
 import hashlib
-import inspect
 from collections.abc import Awaitable, Callable, Mapping
 
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 
+from agui._calling import call_on
 from agui.runtime.source import Caller
 from agui_server.errors import HttpError, SetupError
 
@@ -35,12 +35,8 @@ class Authenticator:
 
 
 async def _ask(authenticate: Authenticate, request: Request) -> Caller | None:
-    if inspect.iscoroutinefunction(authenticate):
-        found: object = authenticate(request)
-    else:
-        found = await run_in_threadpool(authenticate, request)
-    if inspect.isawaitable(found):
-        found = await found
+    # The application's own pool, which bounds the threads that strangers can occupy.
+    found = await call_on(run_in_threadpool, authenticate, request)
     if found is None or isinstance(found, Caller):
         return found
     raise TypeError(f"authenticate must return a Caller or None, not {type(found).__name__}")
