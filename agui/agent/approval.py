@@ -1,13 +1,16 @@
 """When a call needs a person, what they are shown, and who may answer."""
 
-import inspect
 import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, get_origin
 
-from agui.agent.functions import awaited
+from agui._calling import awaited
+from agui.agent.functions import signature_of
+from agui.agent.template import fill_in as fill_in
 from agui.interrupts.pause import MAX_LIFETIME
+from agui.protocol.wire import Schema
+from agui.runtime.source import Caller
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -22,7 +25,7 @@ class Approval:
     when: Callable[..., Any] | None = None
     """Ask only if this is true. If it raises, the call is asked about."""
     message: str | Callable[..., Any] | None = None
-    """In text, `{name}` stands for that argument."""
+    """In text, `{name}` stands for that argument, and may have a format, as in `{amount:.2f}`."""
     editable: bool | Collection[str] = True
     """Whether the approver may change the arguments, or which of them."""
     expires_in: float | None = None
@@ -58,25 +61,46 @@ def check_lifetime(seconds: float | None) -> None:
 class Rule:
     """A developer's function, called with the values that its parameters name."""
 
-    def __init__(self, function: Callable[..., Any], what: str, offered: Collection[str], unnamed: str) -> None:
+    def __init__(self, function: Callable[..., Any], what: str, arguments: Mapping[str, Schema], extra: str) -> None:
+        """Besides the tool's arguments it may take `args`, `caller` and `extra`, which is `ctx` or `requester`."""
         self._function = function
-        parameters = inspect.signature(function).parameters.values()
+        offered = {*arguments, "args", "caller", extra}
+        parameters = signature_of(function).parameters.values()
         self._wants_all = any(item.kind is item.VAR_KEYWORD for item in parameters)
         named = [item for item in parameters if item.kind not in (item.VAR_KEYWORD, item.VAR_POSITIONAL)]
         self._sources = {item.name: item.name for item in named if item.name in offered}
         unknown = [item.name for item in named if item.name not in offered and item.default is item.empty]
+        is_approver = extra == "requester"
         # As in `approver=lambda user: ...`. A mistyped argument name must not pass, so `when` has no such default.
-        if unnamed and len(unknown) == 1 and unnamed not in self._sources:
-            self._sources[unknown.pop()] = unnamed
+        if is_approver and len(unknown) == 1 and "caller" not in self._sources:
+            self._sources[unknown.pop()] = "caller"
         if unknown:
             raise TypeError(f"{what} takes {unknown[0]!r}, but can be given only: {', '.join(sorted(offered))}")
+        is_blind = is_approver and "caller" not in self._sources.values()
+        for item in named:
+            if item.name in arguments.keys() - {"caller", extra} and (
+                _is_caller(item.annotation) or (is_blind and _may_name_a_person(item.name, arguments[item.name]))
+            ):
+                raise TypeError(
+                    f"{what} takes {item.name!r}, which is the tool's argument and so the model's word. "
+                    "For the real person, take a parameter called caller"
+                )
 
-    async def __call__(self, arguments: Mapping[str, Any], **extras: Any) -> Any:
+    async def __call__(self, arguments: Mapping[str, Any], **extras: object) -> Any:
         # An argument called `caller` is the model's word, and must not stand in for the real one.
         values = {"args": dict(arguments), **arguments, **extras}
-        chosen = {name: values[source] for name, source in self._sources.items()}
-        return await awaited(self._function(**({**arguments, **chosen} if self._wants_all else chosen)))
+        sources = {name: name for name in arguments if self._wants_all} | self._sources
+        return await awaited(self._function(**{name: values[source] for name, source in sources.items()}))
 
 
-def fill_in(template: str, arguments: Mapping[str, Any]) -> str:
-    return re.sub(r"\{(\w+)\}", lambda match: str(arguments.get(match[1], match[0])), template)
+def _is_caller(annotation: object) -> bool:
+    if isinstance(annotation, str):
+        return re.match(r"(agui\.)?Caller\b", annotation) is not None
+    return (get_origin(annotation) or annotation) is Caller
+
+
+def _may_name_a_person(name: str, schema: Schema) -> bool:
+    """An approver rule that looks only at amounts and flags lets anyone answer, and means to."""
+    kinds = {str(form.get("type")) for form in schema.get("anyOf", [schema])} - {"null"}
+    is_amount = "number" in kinds or kinds <= {"integer", "boolean"}
+    return not is_amount or name in ("user", "person", "who", "approver", "manager")

@@ -1,14 +1,14 @@
-"""Reading and calling a developer's functions."""
+"""Reading a developer's functions."""
 
-import asyncio
-import contextvars
 import inspect
-import threading
+import sys
 import typing
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from types import SimpleNamespace
 from typing import Any
+
+from agui._calling import awaited as awaited
+from agui._calling import call_off_loop as call_off_loop
 
 
 def developer_names() -> dict[str, Any]:
@@ -29,29 +29,10 @@ def resolve_annotation(annotation: Any, function: Callable[..., Any], names: Map
     return typing.get_type_hints(holder, getattr(target, "__globals__", {}), dict(names), include_extras=True)["value"]
 
 
-async def awaited(value: Any) -> Any:
-    return await value if inspect.isawaitable(value) else value
+def signature_of(function: Callable[..., Any]) -> inspect.Signature:
+    """Also of a function whose annotations name what is imported only for the type checker."""
+    if sys.version_info >= (3, 14):
+        from annotationlib import Format
 
-
-async def call_off_loop(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """Await an async function, or run a sync one in a thread."""
-    if inspect.iscoroutinefunction(function):
-        return await function(*args, **kwargs)
-    loop = asyncio.get_running_loop()
-    done: asyncio.Future[tuple[Any, BaseException | None]] = loop.create_future()
-
-    def work() -> None:
-        outcome: tuple[Any, BaseException | None]
-        try:
-            outcome = function(*args, **kwargs), None
-        except BaseException as error:
-            outcome = None, error
-        with suppress(RuntimeError):  # The loop has closed.
-            loop.call_soon_threadsafe(lambda: None if done.done() else done.set_result(outcome))
-
-    # Not a pool: a few slow tools would queue all the others, and a hung one would keep the process from exiting.
-    threading.Thread(target=contextvars.copy_context().run, args=[work], daemon=True, name="agui-tool").start()
-    value, error = await done
-    if error is not None:
-        raise error
-    return await awaited(value)
+        return inspect.signature(function, annotation_format=Format.FORWARDREF)
+    return inspect.signature(function)

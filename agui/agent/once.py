@@ -1,6 +1,5 @@
 """The value of a `ctx.once` as JSON, and back."""
 
-import inspect
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -11,14 +10,15 @@ from typing import Any
 
 from pydantic import BaseModel, TypeAdapter
 
-from agui.agent.functions import resolve_annotation
+from agui.agent.functions import resolve_annotation, signature_of
 from agui.agent.values import to_json
 from agui.protocol import codec
+from agui.protocol.wire import JsonObject
 
 _PLAIN = (str, int, float, bool, dict, list, type(None))
 
 
-def pack(value: Any, function: Callable[..., Any]) -> dict[str, Any]:
+def pack(value: Any, function: Callable[..., Any]) -> JsonObject:
     """The value, with the first way of rebuilding it that gives an equal one. Raises TypeError rather than harm it."""
     for way in _ways(value, function):
         with suppress(Exception):  # A wrong annotation, or a type that pydantic cannot handle.
@@ -35,13 +35,13 @@ def pack(value: Any, function: Callable[..., Any]) -> dict[str, Any]:
     return {"value": to_json(value)}
 
 
-def unpack(kept: dict[str, Any], function: Callable[..., Any]) -> Any:
+def unpack(kept: JsonObject, function: Callable[..., Any]) -> Any:
     if "as" not in kept:
         return to_json(kept["value"])
     return _adapter(kept, function).validate_json(codec.dumps(kept["value"]), by_alias=False, by_name=True)
 
 
-def _ways(value: Any, function: Callable[..., Any]) -> Iterator[dict[str, Any]]:
+def _ways(value: Any, function: Callable[..., Any]) -> Iterator[JsonObject]:
     if "return" in getattr(getattr(function, "func", function), "__annotations__", ()):
         yield {"as": "annotated"}
     if type(value) not in _PLAIN:
@@ -54,9 +54,9 @@ def _name_of(kind: type) -> str:
     return f"{kind.__module__}:{kind.__qualname__}"
 
 
-def _adapter(way: dict[str, Any], function: Callable[..., Any]) -> TypeAdapter[Any]:
+def _adapter(way: JsonObject, function: Callable[..., Any]) -> TypeAdapter[Any]:
     if way["as"] == "annotated":
-        return TypeAdapter(resolve_annotation(inspect.signature(function).return_annotation, function, {}))
+        return TypeAdapter(resolve_annotation(signature_of(function).return_annotation, function, {}))
     # Only a module that is loaded already: nothing is imported on a seal's word.
     module, _, path = way["class"].partition(":")
     kind: Any = reduce(getattr, path.split("."), sys.modules[module])

@@ -2,6 +2,9 @@
 
 from typing import Any
 
+from pydantic import ValidationError
+
+from agui.agent.fitting import with_strings_decoded
 from agui.agent.tools import parse_arguments
 from agui.agent.values import Shape, to_json
 from agui.models.base import ToolSpec
@@ -23,11 +26,15 @@ class Output:
 
     def from_arguments(self, text: str) -> Any:
         arguments = parse_arguments(text)
-        return self._checked(arguments.get("value") if self._wrapped else arguments)
+        value = arguments.get("value") if self._wrapped else arguments
+        try:
+            return self._checked(value)
+        except ValidationError:
+            return self._checked(with_strings_decoded(value, self._shape.schema))
 
     def from_text(self, text: str) -> Any:
         """Small models often write the JSON instead of calling the tool. Raises ValueError."""
-        return self._checked(codec.loads(text.strip().removeprefix("```json").strip("`")))
+        return self._checked(codec.loads_exact(text.strip().removeprefix("```json").strip("`")))
 
     def _checked(self, value: Any) -> Any:
         return to_json(self._shape.dump(self._shape.read(value)))

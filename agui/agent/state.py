@@ -11,6 +11,7 @@ from agui.agent.diff import make_patch, same
 from agui.agent.values import Shape, describe_faults, to_json
 from agui.interrupts.pause import now_micros
 from agui.protocol import codec
+from agui.protocol.wire import Event, JsonObject
 from agui.runtime.run import Run
 from agui.runtime.source import RunFailure
 
@@ -64,12 +65,12 @@ class SharedState:
         if same(before, now):
             return
         # A client that sent no state may have none to patch.
-        events: list[dict[str, Any]] = [{"type": "STATE_SNAPSHOT", "snapshot": {}}] if before is None else []
+        events: list[Event] = [{"type": "STATE_SNAPSHOT", "snapshot": {}}] if before is None else []
         delta = make_patch({} if before is None else before, now)
         events.append({"type": "STATE_DELTA", "delta": delta} if delta else {"type": "STATE_SNAPSHOT", "snapshot": now})
         await self._run.emit(events)
 
-    def changes_since(self, before: Any) -> dict[str, Any] | None:
+    def changes_since(self, before: Any) -> JsonObject | None:
         """Top-level changes, in a form that gives the same state however often it is applied."""
         now, before = self.as_json(), {} if before is None else before
         if now is None or now is before or same(before, now):
@@ -79,7 +80,7 @@ class SharedState:
         changed = {key: item for key, item in now.items() if key not in before or not same(before[key], item)}
         return {"at": now_micros(), "set": changed, "remove": [key for key in before if key not in now]}
 
-    def apply(self, changes: dict[str, Any]) -> None:
+    def apply(self, changes: JsonObject) -> None:
         """Repeat recorded changes. For each key the latest wins, in whatever order the records are read."""
         if "whole" in changes:
             self._value = read_state(self._shape, changes["whole"])

@@ -4,6 +4,7 @@ import inspect
 import re
 import typing
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Annotated, Any
@@ -14,18 +15,23 @@ from pydantic import ConfigDict, Field, PydanticUserError, ValidationError, crea
 from agui.agent.approval import Approval, Rule
 from agui.agent.context import Context
 from agui.agent.errors import ToolError
-from agui.agent.functions import developer_names, resolve_annotation
+from agui.agent.fitting import with_strings_decoded
+from agui.agent.functions import developer_names, resolve_annotation, signature_of
+from agui.agent.template import check_template, fill_in
 from agui.agent.values import Shape, describe_faults
-from agui.interrupts.pause import ClientSchemas, Schema
+from agui.interrupts.pause import ClientSchemas
 from agui.interrupts.schemas import shape_digest
 from agui.models.base import ToolSpec
 from agui.protocol import codec
+from agui.protocol.wire import JsonObject, Schema
 
 if TYPE_CHECKING:
     from agui.agent.agent import Agent
 
 RESERVED_PREFIX = "agui_"
 VALID_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
+_QUOTED_JSON = re.compile(r'"(\s|\\[nrt])*[\[{]')
+_CONTEXT_TEXT = re.compile(r"""(\w+\.)*((Optional|Annotated)\[|None \| )?['"]?(\w+\.)*Context\b""")
 
 
 @dataclass(kw_only=True, eq=False)
@@ -33,7 +39,7 @@ class Tool:
     name: str
     description: str
     parameters: Schema
-    read_values: Callable[[dict[str, Any]], dict[str, Any]] = dict
+    read_values: Callable[[JsonObject], dict[str, Any]] = dict
     """Validates parsed arguments into the function's keyword arguments."""
     function: Callable[..., Any] | None = None
     context_parameter: str | None = None
@@ -54,14 +60,14 @@ class Tool:
         approval = self.approval
         if approval is None:
             return
-        arguments = set(self.parameters.get("properties", ()))
-        if not isinstance(approval.editable, bool) and (unknown := set(approval.editable) - arguments):
+        arguments = self.parameters.get("properties", {})
+        if not isinstance(approval.editable, bool) and (unknown := set(approval.editable) - set(arguments)):
             raise ValueError(f"editable names {min(unknown)!r}, which is no argument of {self.name}")
-        for name, extra, unnamed in (("when", "ctx", ""), ("message", "ctx", ""), ("approver", "requester", "caller")):
+        if isinstance(approval.message, str):
+            check_template(approval.message, arguments, f"message of {self.name}")
+        for name, extra in (("when", "ctx"), ("message", "ctx"), ("approver", "requester")):
             if callable(function := getattr(approval, name)):
-                self.rules[name] = Rule(
-                    function, f"{name} of {self.name}", {*arguments, "args", "caller", extra}, unnamed
-                )
+                self.rules[name] = Rule(function, f"{name} of {self.name}", arguments, extra)
         for approved, annotation in ((True, approval.approve_payload), (False, approval.deny_payload)):
             if annotation is not None:
                 self.payloads[approved] = Shape(annotation)
@@ -83,10 +89,35 @@ class Tool:
         except ValidationError as error:
             raise ToolError(f"Invalid arguments: {describe_faults(error)}") from error
 
+    def repaired(self, text: str) -> str:
+        """With any object or array decoded that came as a string where none may stand. Otherwise the same text."""
+        if not _QUOTED_JSON.search(text):
+            return text
+        try:
+            sent = codec.loads_exact(text)
+        except codec.JsonError:
+            return text
+        decoded = with_strings_decoded(sent, self.parameters)
+        if codec.is_too_deep(decoded) or decoded == sent:
+            return text
+        if self.read_values is not dict:
+            with suppress(Exception):  # The tool's own validator may take the string.
+                self.read_arguments(text)
+                return text
+        return codec.dumps_text(decoded)
 
-def parse_arguments(text: str) -> dict[str, Any]:
+    def approval_text(self, text: str) -> str | None:
+        """The approval's message for these arguments, if it is a template."""
+        if self.approval is None or not isinstance(self.approval.message, str):
+            return None
+        properties = self.parameters.get("properties", {})
+        defaults = {name: item["default"] for name, item in properties.items() if "default" in item}
+        return fill_in(self.approval.message, defaults | parse_arguments(text), partial(self.read_arguments, text))
+
+
+def parse_arguments(text: str) -> JsonObject:
     try:
-        parsed = codec.loads(text.strip() or "{}")
+        parsed = codec.loads_exact(text.strip() or "{}")
     except codec.JsonError as error:
         raise ToolError(f"Invalid arguments: not JSON ({error}).") from error
     if not isinstance(parsed, dict) or codec.is_too_deep(parsed, codec.MAX_DEPTH // 2):
@@ -114,7 +145,7 @@ def function_tool(function: Callable[..., Any], *, name: str | None, description
     name = name or getattr(function, "__name__", "")
     if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
         raise TypeError(f"the tool {name} is a generator; return its result, and report progress with ctx.progress")
-    signature, names = inspect.signature(function), developer_names()
+    signature, names = signature_of(function), developer_names()
     docstring = docstring_parser.parse(
         inspect.getdoc(function.func if isinstance(function, partial) else function) or ""
     )
@@ -126,10 +157,7 @@ def function_tool(function: Callable[..., Any], *, name: str | None, description
             continue  # Bound by the developer, so neither shown to the model nor open to it.
         if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
             raise TypeError(f"the tool {name} cannot take {parameter}: a model passes every argument by name")
-        if _is_context(parameter):
-            context_parameter = parameter.name
-            continue
-        annotation = resolve_annotation(parameter.annotation, function, names)
+        annotation = _type_of(parameter, function, names)
         if any((typing.get_origin(part) or part) is Context for part in (annotation, *typing.get_args(annotation))):
             context_parameter = parameter.name
             continue
@@ -148,7 +176,7 @@ def function_tool(function: Callable[..., Any], *, name: str | None, description
             f"an argument of the tool {name} has a type that cannot come from JSON: {error.message}"
         ) from error
 
-    def read_values(parsed: dict[str, Any]) -> dict[str, Any]:
+    def read_values(parsed: JsonObject) -> dict[str, Any]:
         return {key.removeprefix("argument_"): value for key, value in shape.read(parsed)}
 
     if settings.get("frontend") and (
@@ -169,8 +197,19 @@ def function_tool(function: Callable[..., Any], *, name: str | None, description
     )
 
 
-def _is_context(parameter: inspect.Parameter) -> bool:
-    """By its text too, since the type of the deps is often imported only for the type checker."""
-    if parameter.annotation is parameter.empty:
-        return parameter.name == "ctx"
-    return isinstance(parameter.annotation, str) and re.match(r"(agui\.)?Context\[", parameter.annotation) is not None
+def _type_of(parameter: inspect.Parameter, function: Callable[..., Any], names: Mapping[str, Any]) -> Any:
+    """`Context` is known by its text too, since it or its deps are often imported only for the type checker."""
+    annotation = parameter.annotation
+    if annotation is parameter.empty and parameter.name == "ctx":
+        return Context
+    if isinstance(annotation, str) and re.match(r"(agui\.)?Context\[", annotation):
+        return Context
+    try:
+        return resolve_annotation(annotation, function, names)
+    except NameError:
+        parts = [typing.get_origin(part) or part for part in (annotation, *typing.get_args(annotation))]
+        texts = [getattr(part, "__forward_arg__", part) for part in parts]
+        is_named = any(isinstance(text, str) and _CONTEXT_TEXT.match(text) for text in texts)
+        if is_named or Context in parts or parameter.name == "ctx":
+            return Context
+        raise
