@@ -2,16 +2,17 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Coroutine
+import types
+from collections.abc import AsyncIterator, Callable, Coroutine, Generator
+from contextlib import closing, suppress
 from contextvars import copy_context
 from time import monotonic
-from typing import Any, Protocol
+from typing import Any, NoReturn, Protocol
 
 from sse_starlette import EventSourceResponse, ServerSentEvent
-from starlette.types import Receive, Scope, Send
+from starlette.types import Message, Receive, Scope, Send
 
 from agui.protocol.sse import encode_events
-from agui_server.eager import FINISHED, rest_of, start_eagerly
 from agui_server.errors import HttpError
 from agui_server.logs import log_event
 from agui_server.replies import error_reply
@@ -19,6 +20,7 @@ from agui_server.replies import error_reply
 KEEP_ALIVE = ServerSentEvent(comment="keep-alive", sep="\n").encode()
 MAX_SEND_BYTES = 128 * 1024
 """A large event goes out in pieces, so that a slow reader shows progress and is not taken for a stalled one."""
+_FINISHED = object()
 
 
 class Feed(Protocol):
@@ -50,15 +52,28 @@ class EventStream(EventSourceResponse):
         super().__init__(iter(()), headers={"Cache-Control": "no-store, no-transform"}, ping=keep_alive, sep="\n")
         self._start = start
         self._stall_timeout = stall_timeout
-        self._unsent: list[bytes] = []
+        self._unsent: list[Message] = []
         self._sender: asyncio.Task[None] | None = None
         self._last_send = 0.0
-        self._ending = False
 
-    @classmethod
-    async def exit_signal(cls) -> None:
-        """Wait until uvicorn is told to stop. An application hears of that only once its connections have closed."""
-        await cls._listen_for_exit_signal()
+    @staticmethod
+    async def exit_signal() -> None:
+        """Wait until uvicorn is told to stop. An application hears of that only once its connections have closed.
+
+        sse-starlette hears at once, and ends its responses. So this is one of them, with no events and no reader.
+        """
+
+        async def never() -> NoReturn:
+            while True:
+                await asyncio.Event().wait()
+
+        async def silence() -> AsyncIterator[bytes]:
+            yield await never()
+
+        async def discard(_: Message) -> None:
+            pass
+
+        await EventSourceResponse(silence())({"type": "http", "method": "GET"}, never, discard)
 
     def write_events(self, events: list[dict[str, Any]]) -> Coroutine[Any, Any, None]:
         """The sink of a run."""
@@ -66,39 +81,41 @@ class EventStream(EventSourceResponse):
 
     async def write(self, frames: bytes) -> None:
         """Send whole frames. Waits only while the socket is blocked; they go out even if the caller is cancelled."""
+        if len(frames) <= MAX_SEND_BYTES:
+            self._put({"type": "http.response.body", "body": frames, "more_body": True})
+        else:
+            for at in range(0, len(frames), MAX_SEND_BYTES):
+                self._put({"type": "http.response.body", "body": frames[at : at + MAX_SEND_BYTES], "more_body": True})
+        if self._sender and self.active:
+            await asyncio.wait([self._sender])
+
+    def _put(self, message: Message) -> None:
+        """Send at once if that needs no waiting, and otherwise leave it to the sender.
+
+        To await the send would lose the frame when the writer is cancelled, and a task or a queue costs every delta
+        a turn of the event loop. So the send is begun by hand. One that has to wait ends in another task than it began.
+        """
         if not self.active:
             return
-        if self._sender is None and len(frames) <= MAX_SEND_BYTES:
-            # The usual case. It is `start_eagerly` written out, since each call here costs 1% of a delta.
-            self._last_send = monotonic()
-            try:
-                sending = self._send({"type": "http.response.body", "body": frames, "more_body": True}).__await__()
-                awaited = self._context.run(next, sending, FINISHED)
-            except Exception as error:
-                self._give_up(error)
-                return
-            sender = None if awaited is FINISHED else self._flush(rest_of(sending, awaited))
-        else:
-            self._unsent += [frames[at : at + MAX_SEND_BYTES] for at in range(0, len(frames), MAX_SEND_BYTES)]
-            sender = self._flush()
-        if sender:
-            await asyncio.wait([sender])
-
-    def _flush(self, first: Awaitable[None] | None = None) -> asyncio.Task[None] | None:
-        if self._sender is None:
-            self._sender = start_eagerly(self._send_unsent(first), self._context)
-        return self._sender
-
-    async def _send_unsent(self, first: Awaitable[None] | None) -> None:
+        if self._sender:
+            self._unsent.append(message)
+            return
+        self._last_send = monotonic()
         try:
-            if first:
-                self._last_send = monotonic()
-                await first
+            sending = self._send(message).__await__()
+            awaited = self._context.run(next, sending, _FINISHED)
+        except Exception as error:
+            self._give_up(error)
+            return
+        if awaited is not _FINISHED:
+            self._sender = asyncio.create_task(self._send_unsent(sending, awaited), context=self._context)
+
+    async def _send_unsent(self, sending: Generator[object, None, None], awaited: object) -> None:
+        try:
+            await _rest_of(sending, awaited)
             while self._unsent:
                 self._last_send = monotonic()
-                await self._send({"type": "http.response.body", "body": self._unsent.pop(0), "more_body": True})
-            if self._ending:
-                await self._send({"type": "http.response.body", "body": b"", "more_body": False})
+                await self._send(self._unsent.pop(0))
         except Exception as error:
             self._give_up(error)
         finally:
@@ -120,11 +137,12 @@ class EventStream(EventSourceResponse):
         self._send, self._context = send, copy_context()
         self._reader = asyncio.create_task(_wait_for_disconnect(receive))
         try:
-            self._flush(send({"type": "http.response.start", "status": self.status_code, "headers": self.raw_headers}))
+            self._put({"type": "http.response.start", "status": self.status_code, "headers": self.raw_headers})
             if await self._tend_until(feed.replied, feed.done):
-                self._ending, self.active = True, False
-                if sender := self._flush():
-                    await self._tend_until(sender)
+                self._put({"type": "http.response.body", "body": b"", "more_body": False})
+                self.active = False
+                if self._sender:
+                    await self._tend_until(self._sender)
         finally:
             self.active = False
             self._reader.cancel()
@@ -146,8 +164,7 @@ class EventStream(EventSourceResponse):
                 return True
             quiet = monotonic() - self._last_send
             if self._sender is None and quiet >= self.ping_interval:
-                self._unsent.append(KEEP_ALIVE)
-                self._flush()
+                self._put({"type": "http.response.body", "body": KEEP_ALIVE, "more_body": True})
                 quiet = 0
             elif self._sender is not None and quiet >= self._stall_timeout:
                 log_event(logging.WARNING, "stalled reader dropped", {"seconds": self._stall_timeout})
@@ -160,3 +177,12 @@ class EventStream(EventSourceResponse):
 async def _wait_for_disconnect(receive: Receive) -> None:
     while (await receive())["type"] != "http.disconnect":
         pass
+
+
+@types.coroutine
+def _rest_of(begun: Generator[object, None, None], awaited: object) -> Generator[object, None, None]:
+    """Go on with a coroutine that was begun by hand, and stopped at `awaited`."""
+    with closing(begun):
+        with suppress(Exception):  # Once resumed, the coroutine reads the failure from its future.
+            yield awaited
+        yield from begun

@@ -5,7 +5,6 @@ import contextvars
 
 import pytest
 
-from agui_server.eager import start_eagerly
 from agui_server.errors import HttpError
 from agui_server.streaming import KEEP_ALIVE, MAX_SEND_BYTES, EventStream
 
@@ -75,7 +74,8 @@ async def test_frames_end_in_lf_and_the_headers_stop_buffering():
 async def test_a_write_to_a_free_socket_is_sent_without_waiting_or_a_task():
     async with Peer() as peer:
         assert len(asyncio.all_tasks()) == 3  # this test, the ASGI call, and its disconnect listener
-        assert start_eagerly(peer.stream.write(b"now"), contextvars.copy_context()) is None
+        with pytest.raises(StopIteration):
+            peer.stream.write(b"now").send(None)
         assert peer.body == b"now"
 
 
@@ -158,23 +158,21 @@ async def test_a_feed_may_refuse_to_start():
     assert peer.body == b'{"error":{"code":"over-capacity","message":"Full"}}'
 
 
-async def test_an_eager_coroutine_keeps_its_context_and_sees_the_failure_of_what_it_awaited():
+async def test_a_send_that_waits_keeps_its_context_and_sees_the_failure_of_what_it_awaited():
     variable, future, seen = contextvars.ContextVar("variable"), asyncio.Future(), []
 
-    async def work():
-        token = variable.set(1)
-        await asyncio.sleep(0)
-        variable.reset(token)  # raises in any other context
-        seen.append("reset")
+    class Wrapped(Peer):
+        async def send(self, message):
+            if message.get("body"):
+                token = variable.set(1)
+                try:
+                    await future
+                except KeyError:
+                    variable.reset(token)  # raises in any other context
+                    seen.append("failure")
+            await super().send(message)
 
-    async def fail():
-        try:
-            await future
-        except KeyError:
-            seen.append("failure")
-
-    await start_eagerly(work(), contextvars.copy_context())
-    task = start_eagerly(fail(), contextvars.copy_context())
-    asyncio.get_running_loop().call_later(0.01, future.set_exception, KeyError())
-    await task
-    assert seen == ["reset", "failure"]
+    async with Wrapped() as peer:
+        asyncio.get_running_loop().call_later(0.01, future.set_exception, KeyError())
+        await peer.stream.write(b"frame")
+    assert (seen, peer.body) == (["failure"], b"frame")
