@@ -2,8 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 NODE_PACKAGES := tests/js/node_modules/.package-lock.json benchmarks/node_modules/.package-lock.json
+AT_THE_FLOORS := tests/release/test_approval.py tests/stores $(addprefix tests/server/test_,access.py shutdown.py transport.py)
 
-.PHONY: serve test lint format schemas api lock bench stress
+.PHONY: serve quick test floors lint format schemas api lock bench stress
 
 serve: .venv/.core
 	$(BIN)/agui serve $(ARGS)
@@ -11,6 +12,14 @@ serve: .venv/.core
 # Without npm, the tests that drive real clients skip and say why.
 test: .venv/.dev $(if $(shell command -v npm),$(NODE_PACKAGES))
 	$(BIN)/pytest -n 2 --dist loadfile -ra $(ARGS)
+
+# The oldest versions that pyproject.toml allows, in an environment of their own.
+floors: $(BIN)/python
+	$(PYTHON) -m venv --clear .cache/floors
+	$(BIN)/python tests/release/floors.py > .cache/floors/floors.txt
+	.cache/floors/bin/python -m pip install --quiet --disable-pip-version-check --constraint .cache/floors/floors.txt \
+		--editable '.[redis]' fastapi $(shell grep -E '^(httpx|pytest|pytest-asyncio|pytest-timeout)==' constraints.txt)
+	.cache/floors/bin/pytest -ra $(or $(ARGS),$(AT_THE_FLOORS))
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

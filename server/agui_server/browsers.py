@@ -1,6 +1,8 @@
 """Keeps other web sites from using a visitor's browser against the server."""
 
+import inspect
 import ipaddress
+from typing import Any
 from urllib.parse import urlsplit
 
 from starlette.requests import Request
@@ -78,12 +80,15 @@ def with_cors(app: ASGIApp, settings: Settings) -> ASGIApp:
     from starlette.middleware.cors import CORSMiddleware
 
     listed = "*" not in settings.cors_origins
+    # Starlette has had this option since 0.51.
+    known = "allow_private_network" in inspect.signature(CORSMiddleware).parameters
+    private_network: dict[str, Any] = {"allow_private_network": listed} if known else {}
     return CORSMiddleware(
         app,
         allow_origins=settings.cors_origins,
         allow_methods=("GET", "POST", "DELETE"),
         allow_headers=("*",),
         allow_credentials=listed,
-        allow_private_network=listed,
         expose_headers=("Retry-After",),
+        **private_network,
     )

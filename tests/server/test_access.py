@@ -142,7 +142,8 @@ async def test_the_wildcard_origin_never_gets_credentials():
     async with client_of(cors_origins="*") as client:
         cookie = await client.get("/agents", headers={"Origin": OTHER, "Cookie": "a=b"})
         for response in (await preflight(client, OTHER), cookie):
-            assert response.headers["access-control-allow-origin"] == "*"
+            # Older Starlette names the origin if there is a cookie. Without credentials, that allows no more.
+            assert response.headers["access-control-allow-origin"] in ("*", OTHER)
             assert "access-control-allow-credentials" not in response.headers
 
 

@@ -3,6 +3,7 @@
 import argparse
 import errno
 import gc
+import inspect
 import os
 import socket
 import sys
@@ -10,9 +11,9 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import uvicorn
-from uvicorn.config import STARTUP_FAILURE
 from uvicorn.supervisors import Multiprocess
 
 from agui._version import __version__
@@ -24,6 +25,8 @@ from agui_server.launch.connection import Connection
 from agui_server.logs import log_to_stderr, logger
 
 BACKLOG = 4096
+STARTUP_FAILURE = 3
+"""The exit status after which uvicorn, from 0.50 on, does not start a worker again."""
 MAX_AGENTS_ANNOUNCED = 12
 IDLE_CONNECTION_SECONDS = 75
 """Longer than the 60 s for which load balancers reuse a connection, so that they are the ones to close it."""
@@ -71,9 +74,11 @@ def _run(config: uvicorn.Config, listener: socket.socket, *, reload: bool) -> in
         Reloader(config, target=runner.run, sockets=[listener]).run()
         return 0
     if config.workers > 1:
-        supervisor = Multiprocess(config, sockets=[listener])
+        # Before 0.51, uvicorn has to be told what a worker runs.
+        older: dict[str, Any] = {"target": runner.run} if "target" in inspect.signature(Multiprocess).parameters else {}
+        supervisor = Multiprocess(config, sockets=[listener], **older)
         supervisor.run()
-        return int(any(worker.exitcode == STARTUP_FAILURE for worker in supervisor.processes))
+        return int(any(worker.process.exitcode == STARTUP_FAILURE for worker in supervisor.processes))
     with suppress(KeyboardInterrupt):
         runner.run([listener])
     return int(not runner.started)
