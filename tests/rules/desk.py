@@ -176,7 +176,8 @@ def proxied():
             function = {"name": part.tool_name, "arguments": part.args_as_json_str()}
             return {"role": "assistant", "toolCalls": [{"id": part.tool_call_id, "function": function}]}
         if part.part_kind in ("tool-return", "retry-prompt"):
-            return {"role": "tool", "toolCallId": part.tool_call_id, "content": str(part.content)}
+            content = part.content if isinstance(part.content, str) else json.dumps(part.content)
+            return {"role": "tool", "toolCallId": part.tool_call_id, "content": content}
         return {"role": "user" if part.part_kind == "user-prompt" else "assistant", "content": str(part.content)}
 
     async def stream(history, info):

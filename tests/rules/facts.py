@@ -190,7 +190,8 @@ class Facts:
         if call is None:
             return None, False
         edits = {answer.edit for sent in self.requests for answer in sent.answers if answer.card.call is call}
-        return call, wire["function"]["name"] == call.tool and arguments.get("amount") in {call.amount, *edits}
+        same = wire["function"]["name"] == call.tool and arguments.get("amount") in {call.amount, *edits}
+        return call, same and any(call.tag in str(message.get("content")) for message in messages)
 
     def results_in(self, messages, request=None):
         """(call, intact, message) for each result in a history."""

@@ -301,6 +301,9 @@ class World:
         request.status, request.reply, request.whole = await request.process.http(
             request.who, "POST", path, request.body, on_event=on_event, left=left
         )
+        if request.status == 202:
+            query = {"runId": request.reply["runId"], "offset": -1}
+            await request.process.http(REQUESTER, "GET", "", query=query, on_event=on_event, left=left)
         request.ended, request.chat = self.clock.now(), fold.messages()
         if tab is not None:
             self.tabs[tab] = Tab(request.thread, request.chat, cards)
@@ -332,14 +335,15 @@ class World:
         return pick(checkpoints, back) if checkpoints else None
 
     def _request_of(self, run_id):
-        ran = (sent for sent in self.facts.requests if run_id == (sent.reply or sent.body).get("runId"))
-        return next(ran, None)
+        """A request that was refused, or only replayed, leaves its run id to another."""
+        named = [sent for sent in self.facts.requests if run_id == (sent.reply or sent.body).get("runId")]
+        return next((sent for sent in reversed(named) if sent.asked_model), named[0] if named else None)
 
     def _history_of(self, request):
-        """Enough to tell which of two equal calls is meant."""
+        """The history after a run, with enough to tell which of two equal calls is meant even if the client left."""
         if request is None:
             return []
-        return request.history + [{"role": "assistant", "content": call.tag} for call in request.proposed]
+        return request.chat + [{"id": call.tag, "role": "assistant", "content": call.tag} for call in request.proposed]
 
     def _show(self, name, thread):
         if thread is not None:
@@ -386,13 +390,13 @@ class World:
         for who in (REQUESTER, MANAGER):
             for item in (await get(who, "/interrupts", limit=200))["interrupts"]:
                 if item["requester"] == REQUESTER:
-                    batches.setdefault(item["batchId"], {})[item["id"]] = item
-        known = {cards[0].wire["batchId"]: cards for cards in self.items}
+                    batches.setdefault((item["batchId"], item["createdAt"]), {})[item["id"]] = item
+        known = {(cards[0].wire["batchId"], cards[0].wire["createdAt"]): cards for cards in self.items}
         for batch, items in batches.items():
             if batch not in known:
                 first = next(iter(items.values()))
                 raised_by = self._request_of(first["runId"])
-                messages = self._history_of(raised_by) + (raised_by.chat if raised_by else [])
+                messages = self._history_of(raised_by)
                 known[batch] = self._cards(items.values(), first["threadId"], messages, raised_by)
                 self.items.append(known[batch])
         self.listed = [known[batch] for batch in batches]

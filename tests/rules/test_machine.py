@@ -1,0 +1,253 @@
+"""Random sequences of moves, judged by the five rules after each.
+
+A failure prints its moves as calls of `World`, ready to become a test in test_known_faults.py. For a long run:
+
+    AGUI_TEST_RULES_EXAMPLES=2000 AGUI_TEST_RULES_SEED=7 pytest tests/rules/test_machine.py
+"""
+
+import os
+import sys
+
+import pytest
+from hypothesis import HealthCheck, Phase, note, seed, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
+
+from tests.rules import desk
+from tests.rules.facts import MANAGER, REQUESTER, STRANGER, calls_in
+from tests.rules.judge import DAY, Judge
+from tests.rules.process import Mishap
+from tests.rules.world import World
+
+EXAMPLES = int(os.environ.get("AGUI_TEST_RULES_EXAMPLES", "20"))
+SEED = int(os.environ.get("AGUI_TEST_RULES_SEED", "0"))
+
+
+def seldom(strategy, otherwise=None, one_in=4):
+    return st.sampled_from(range(one_in)).flatmap(lambda n: strategy if n == one_in - 1 else st.just(otherwise))
+
+
+def plans(tools, subagents=(), min_size=1):
+    call = st.builds("{} {}".format, st.sampled_from(tools), st.sampled_from([60, 20, 250, 900]))
+    nested = [st.fixed_dictionaries({name: plans(tools, desk.SUBAGENTS[name])}) for name in subagents]
+    if nested:
+        call = st.one_of(call, call, *nested) if len(nested) > 1 else st.one_of(call, *nested)
+    replies = st.lists(st.lists(call, min_size=1, max_size=3), min_size=min_size, max_size=2)
+    return st.builds(lambda first, last: first + last, replies, seldom(st.just(["fail"]), [], one_in=8))
+
+
+ORDINARY_TOOLS = [tool for tool in ("refund", *desk.TOOLS) if tool != "export"]
+NATIVE_PLANS = st.one_of(
+    plans(ORDINARY_TOOLS),
+    plans(ORDINARY_TOOLS, desk.SUBAGENTS["desk"]),
+    seldom(plans([*ORDINARY_TOOLS, "export", "export"], desk.SUBAGENTS["desk"]), [["refund 60"]]),
+)
+NAMES = st.sampled_from(["refund", "lookup", "quote", "book"])
+DEPLOYS = st.lists(
+    st.one_of(
+        st.tuples(st.just("limit"), st.sampled_from(["tool_calls", "model_calls", "subagent_calls"])),
+        st.tuples(st.just("reviews"), st.just(True)),
+        st.tuples(st.just("blocks"), st.sampled_from(list(desk.SUBAGENTS))),
+        st.tuples(st.sampled_from(["hides", "drops"]), NAMES | st.sampled_from(desk.SUBAGENTS["desk"])),
+        st.tuples(st.sampled_from(["reshapes", "guards"]), NAMES),
+    ),
+    max_size=2,
+).map(dict)
+MISHAP = st.one_of(
+    st.builds(
+        Mishap,
+        st.sampled_from(["stop", "die", "overlap"]),
+        st.sampled_from(["tool"] * 8 + [*range(32)]),
+        hurry=st.booleans(),
+    ),
+    st.builds(
+        Mishap,
+        st.sampled_from(["refuse-write", "lose-reply"]),
+        st.sampled_from(["tool", *range(12)]),
+        st.sampled_from([0, 2, 10]),
+        st.booleans(),
+    ),
+)
+MISHAPS = seldom(MISHAP)
+ROUNDS = st.sampled_from([0, 0, 1, 2, 3])
+VERBS = st.lists(
+    st.sampled_from(["approve", "approve", "approve", "deny", "edit", "cancel", "garble"]), min_size=1, max_size=2
+)
+EDITS = st.sampled_from([30, 900])
+BACK = st.sampled_from([0, 1, 2, 3, 5, 8])
+TRICKS = st.tuples(
+    st.sampled_from(["drop-call", "older-arguments", "drop-result", "amount", "name", "double"]),
+    seldom(BACK, 0),
+    st.sampled_from(["approve", "cancel", None]),
+    st.booleans(),
+)
+
+
+def when(condition):
+    return precondition(lambda machine: bool(condition(machine.world)))
+
+
+is_paused = when(lambda world: world.tab.cards)
+has_spoken = when(lambda world: any(message["role"] == "user" for message in world.tab.messages))
+is_stored = when(lambda world: world.facts.durable and world.facts.requests)
+
+
+class Machine(RuleBasedStateMachine):
+    """To add a move, give `World` a method and this class a rule."""
+
+    def __init__(self, **options):
+        super().__init__()
+        self.options = options
+        self.world = None
+        self.ends_with_a_deploy = False
+        self.plans = plans(desk.PROXIED_TOOLS) if options["proxied"] else NATIVE_PLANS
+
+    def move(self, name, *arguments, **options):
+        options = {key: value for key, value in options.items() if value}
+        written = [*map(repr, arguments), *(f"{key}={value!r}" for key, value in options.items())]
+        note(f"    world.{name}({', '.join(written)})")
+        getattr(self.world, name)(*arguments, **options)
+        self.judge.assert_kept()
+
+    def go_along(self, rounds):
+        """Let the right person agree a few times, since most faults lie behind an answer."""
+        world = self.world
+        for _ in range(rounds):
+            if world.listed and any(card.call and card.call.tool == "wire" for card in world.listed[-1]):
+                self.move("inbox", MANAGER, "approve")
+            elif world.tab.cards:
+                self.move("answer", "approve")
+
+    @initialize(
+        data=st.data(),
+        repeats_itself=st.booleans(),
+        limit=seldom(st.sampled_from(["tool_calls", "model_calls", "subagent_calls"]), one_in=3),
+        reviews=st.booleans(),
+        rounds=ROUNDS,
+    )
+    def begin(self, data, repeats_itself, limit, reviews, rounds):
+        deploy = {} if self.options["proxied"] else {"limit": limit, "reviews": reviews}
+        self.open(self.options | {"repeats_itself": repeats_itself} | deploy)
+        self.move("send", *data.draw(self.plans))
+        self.go_along(rounds)
+        self.ends_with_a_deploy = data.draw(st.booleans())
+
+    def open(self, options):
+        note(f"    world = World(**{options})")
+        self.world = World(**options)
+        self.judge = Judge(self.world.facts)
+
+    def teardown(self):
+        if self.world:
+            with self.world:
+                if sys.exception() is None:
+                    self.finish()
+
+    def finish(self):
+        """Every sequence ends with a new message, and then with old answers sent again."""
+        self.move("carry_on")
+        if self.ends_with_a_deploy:
+            self.move("deploy")
+        requests = self.world.facts.requests
+        for old in [request for request in requests if request.answers][:4]:
+            self.move("resend", len(requests) - 1 - requests.index(old))
+
+    @rule(data=st.data(), mishap=MISHAPS, rounds=ROUNDS)
+    def send(self, data, mishap, rounds):
+        self.move("send", *data.draw(self.plans), mishap=mishap)
+        self.go_along(rounds)
+
+    @is_paused
+    @rule(stand_ins=st.booleans(), mishap=MISHAP, again=st.booleans())
+    def approve_with_a_mishap(self, stand_ins, mishap, again):
+        self.move("answer", "approve", stand_ins=stand_ins, mishap=mishap)
+        if again:
+            self.move("resend")
+
+    @is_paused
+    @rule(verbs=VERBS, amount=EDITS, stand_ins=st.booleans(), mishap=MISHAPS)
+    def answer(self, verbs, amount, stand_ins, mishap):
+        self.move("answer", *verbs, amount=amount, stand_ins=stand_ins, mishap=mishap)
+
+    @is_paused
+    @rule(
+        data=st.data(), verb=st.sampled_from(["cancel", "cancel", "approve"]), says_more=st.booleans(), mishap=MISHAPS
+    )
+    def cancel_or_say_more(self, data, verb, says_more, mishap):
+        self.move("answer", verb, saying=data.draw(self.plans) if says_more else None, mishap=mishap)
+
+    @is_paused
+    @rule(verbs=VERBS, offline=st.booleans())
+    def answer_plainly_or_offline(self, verbs, offline):
+        self.move("answer_offline" if offline else "answer", *verbs)
+
+    @rule(back=BACK, same_run=st.booleans(), who=seldom(st.sampled_from([MANAGER, STRANGER]), one_in=8), mishap=MISHAPS)
+    def resend(self, back, same_run, who, mishap):
+        self.move("resend", back, same_run=same_run, who=who, mishap=mishap)
+
+    @has_spoken
+    @rule(data=st.data(), edits=st.booleans(), back=seldom(BACK, 0), mishap=MISHAPS)
+    def regenerate_or_edit(self, data, edits, back, mishap):
+        if edits:
+            self.move("edit_message", *data.draw(self.plans), back=back, mishap=mishap)
+        else:
+            self.move("regenerate", back, mishap=mishap)
+
+    @rule(back=BACK, verbs=VERBS)
+    def old_tab(self, back, verbs):
+        self.move("old_tab", back + 1)
+        if self.world.tab.cards:
+            self.move("answer", *verbs)
+
+    @when(lambda world: calls_in(world.tab.messages))
+    @rule(data=st.data(), tricks=st.lists(TRICKS, min_size=1, max_size=2))
+    def tamper(self, data, tricks):
+        for how, back, verb, says_more in tricks:
+            if calls_in(self.world.tab.messages):
+                self.move("tamper", how, back)
+            if verb and self.world.tab.cards:
+                self.move("answer", verb, saying=data.draw(self.plans) if says_more else None)
+
+    @when(lambda world: world.items)
+    @rule(who=st.sampled_from([MANAGER, REQUESTER]), verbs=VERBS, back=seldom(BACK, 0), amount=EDITS, mishap=MISHAPS)
+    def inbox(self, who, verbs, back, amount, mishap):
+        self.move("inbox", who, *verbs, back=back, amount=amount, mishap=mishap)
+
+    @is_stored
+    @rule(
+        name=st.sampled_from(["fork", "roll_back", "reload", "delete"]), back=seldom(BACK, 0, one_in=2), rounds=ROUNDS
+    )
+    def manage_the_thread(self, name, back, rounds):
+        self.move(name, *{"fork": [back], "roll_back": [back + 1]}.get(name, ()))
+        self.go_along(rounds)
+
+    @rule(changes=DEPLOYS, days=seldom(st.sampled_from([1.1, 2.2, 40]), one_in=6), rounds=ROUNDS)
+    def deploy_or_wait(self, changes, days, rounds):
+        if days:
+            self.move("wait", days * DAY)
+        else:
+            self.move("deploy", **({} if self.options["proxied"] else changes))
+        self.go_along(rounds)
+
+
+@pytest.mark.timeout(0 if EXAMPLES > 100 else 300)
+@pytest.mark.parametrize("proxied", [False, True], ids=["native", "proxied"])
+def test_the_five_rules_hold(dialect, durable, proxied):
+    run_state_machine_as_test(
+        seed(f"{SEED} {dialect} {durable}")(lambda: Machine(dialect=dialect, durable=durable, proxied=proxied)),
+        settings=settings(
+            max_examples=EXAMPLES // 3 if proxied else EXAMPLES,
+            stateful_step_count=12,
+            deadline=None,
+            database=None,
+            phases=[Phase.generate, Phase.shrink],
+            report_multiple_bugs=False,
+            suppress_health_check=list(HealthCheck),
+        ),
+    )
