@@ -1,15 +1,16 @@
 """From whatever history a client sent to one that strict providers accept.
 
 It starts with the user. Each call has a usable, unique id and an object for arguments, and is followed at once by
-exactly one result. Nothing is empty, and no two assistant messages are neighbours.
+exactly one result. Nothing is empty, and no two assistant messages are neighbours. What only some providers demand is
+left to the model, which knows its provider.
 """
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from itertools import groupby
 from operator import itemgetter
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from pydantic import ValidationError
 
@@ -19,10 +20,12 @@ from agui.agent.values import Shape, describe_faults
 from agui.dialects.standard import STATUS_KEY
 from agui.interrupts.calls import SUBAGENT_PREFIX
 from agui.interrupts.hashing import digest
+from agui.models._shaping import usable_name
+from agui.models.base import ModelMessage
 from agui.protocol import codec
+from agui.protocol.wire import Message, ToolCall
 from agui.runtime import outcomes
 
-Message = dict[str, Any]
 SystemMessages = Literal["drop", "user", "trust"]
 
 SIGNATURE_KEY = "agui:signature"
@@ -32,7 +35,6 @@ APPROVE_PREFIX = "agui_approve_"
 """A frontend call that waits for approval is shown under this, or the client would run it straight away."""
 
 _USABLE_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
-_NOT_IN_NAMES = re.compile(r"[^A-Za-z0-9_-]")
 
 
 def handed_over_id(call_id: str) -> str:
@@ -53,14 +55,20 @@ def without_subagents(messages: Iterable[Message]) -> list[Message]:
     return own
 
 
-def model_history(messages: list[Message], system: SystemMessages, tools: Mapping[str, Tool]) -> list[Message]:
+def seated(messages: Sequence[Mapping[str, Any]], tools: Iterable[str]) -> list[ModelMessage]:
+    """A hook's choice from a model's history, in order again. Its outputs were checked, and its roles are trusted."""
+    return model_history(cast(Sequence[Message], messages), "trust", dict.fromkeys(tools))
+
+
+def model_history(
+    messages: Sequence[Message], system: SystemMessages, tools: Mapping[str, Tool | None]
+) -> list[ModelMessage]:
     results = _pair_results(messages)
-    messages = _reasoning_first(messages)
-    history: list[Message] = []
+    history: list[ModelMessage] = []
     used_ids: set[str] = set()
     reasoning: list[Message] = []
     neighbours = False
-    for message in messages:
+    for message in cast(Sequence[ModelMessage], _reasoning_first(messages)):
         role = message["role"]
         if role == "assistant":
             if history and history[-1]["role"] == "assistant":
@@ -87,7 +95,7 @@ def model_history(messages: list[Message], system: SystemMessages, tools: Mappin
     return _join_assistants(history) if neighbours else history
 
 
-def _reasoning_first(messages: list[Message]) -> list[Message]:
+def _reasoning_first(messages: Sequence[Message]) -> Sequence[Message]:
     """A signature that arrived after its reply began stands behind it in the history. This moves it in front."""
     late: dict[str, Message] = {}
     latest = None
@@ -110,10 +118,10 @@ class _Results:
         """Keyed by the call's identity, since ids may repeat."""
 
 
-def _pair_results(messages: list[Message]) -> _Results:
+def _pair_results(messages: Sequence[Message]) -> _Results:
     """Each result belongs to the latest call before it with that id, or failing that, the first after it."""
     results = _Results()
-    latest: dict[str, Message] = {}
+    latest: dict[str, ToolCall] = {}
     early: dict[str, Message] = {}
     for message in messages:
         if "toolCallId" in message:
@@ -131,14 +139,15 @@ def _pair_results(messages: list[Message]) -> _Results:
 
 
 def _add_turn(
-    history: list[Message],
-    message: Message,
+    history: list[ModelMessage],
+    message: ModelMessage,
     reasoning: list[Message],
     results: _Results,
     used_ids: set[str],
-    tools: Mapping[str, Tool],
+    tools: Mapping[str, Tool | None],
 ) -> None:
-    calls, answers = [], []
+    calls: list[ToolCall] = []
+    answers: list[ModelMessage] = []
     for call in message.get("toolCalls", ()):
         name = call["function"]["name"]
         if name.startswith(APPROVE_PREFIX) and handed_over_id(call["id"]) in results.call_ids:
@@ -149,44 +158,46 @@ def _add_turn(
         while call_id in used_ids or not _USABLE_ID.fullmatch(call_id):
             call_id = f"call_{digest(call_id, len(used_ids))}"
         used_ids.add(call_id)
-        calls.append(_clean_call(call, call_id, name))
+        calls.append(_clean_call(call, call_id, name if name in tools else usable_name(name)))
         content = _result_content(results.by_call.get(id(call)), tool)
         answers.append({"id": f"result_{call_id}", "role": "tool", "toolCallId": call_id, "content": content})
-    turn = {
-        "content": message.get("content"),
-        "toolCalls": calls,
-        "reasoning": "".join(item["content"] for item in reasoning),
-        "reasoningSignature": next(
-            (item["encryptedValue"] for item in reversed(reasoning) if "encryptedValue" in item), None
-        ),
-    }
-    if turn["content"] or calls:
-        history.append({"id": message["id"], "role": "assistant"} | {key: item for key, item in turn.items() if item})
-        history += answers
+    turn: ModelMessage = {"id": message["id"], "role": "assistant"}
+    if message.get("content"):
+        turn["content"] = message["content"]
+    if calls:
+        turn["toolCalls"] = calls
+    # What a hook gives back already has its reasoning.
+    if thought := "".join(item["content"] for item in reasoning) or message.get("reasoning"):
+        turn["reasoning"] = thought
+    signatures = (item["encryptedValue"] for item in reversed(reasoning) if "encryptedValue" in item)
+    if signature := next(signatures, message.get("reasoningSignature")):
+        turn["reasoningSignature"] = signature
+    if "content" in turn or calls:
+        history += [turn, *answers]
 
 
-def _join_assistants(history: list[Message]) -> list[Message]:
-    joined: list[Message] = []
+def _join_assistants(history: list[ModelMessage]) -> list[ModelMessage]:
+    joined: list[ModelMessage] = []
     for role, neighbours in groupby(history, itemgetter("role")):
         start = len(joined)
         joined += neighbours
         if role == "assistant" and len(joined) > start + 1:
             parts = joined[start:]
-            merged = {key: value for part in parts for key, value in part.items()}
-            joined[start:] = [merged | {"content": "\n\n".join(part["content"] for part in parts if "content" in part)}]
+            merged = cast(ModelMessage, {key: value for part in parts for key, value in part.items()})
+            merged["content"] = "\n\n".join(part["content"] for part in parts if "content" in part)
+            joined[start:] = [merged]
     return joined
 
 
-def _clean_call(call: Message, call_id: str, name: str) -> Message:
+def _clean_call(call: ToolCall, call_id: str, name: str) -> ToolCall:
     arguments = call["function"].get("arguments", "")
     try:
         arguments = arguments if parse_arguments(arguments) else "{}"
     except ToolError:
         arguments = "{}"
-    function = {"name": _NOT_IN_NAMES.sub("_", name)[:64] or "unnamed", "arguments": arguments}
     signature = call.get("encryptedValue") or call.get("metadata", {}).get(SIGNATURE_KEY)
-    clean = {"id": call_id, "type": "function", "function": function}
-    return clean | {"encryptedValue": signature} if isinstance(signature, str) else clean
+    clean: ToolCall = {"id": call_id, "type": "function", "function": {"name": name, "arguments": arguments}}
+    return {**clean, "encryptedValue": signature} if isinstance(signature, str) else clean
 
 
 def _result_content(result: Message | None, tool: Tool | None) -> Any:

@@ -1,12 +1,18 @@
-"""Hooks around each model call. Every hook sees the same thing, and the strictest verdict wins."""
+"""Hooks around each model call. Every hook is asked, and the strictest verdict wins."""
 
 import logging
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Any, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
 
 from agui.agent.context import Context
 from agui.agent.functions import awaited
+from agui.agent.values import describe_faults
+from agui.models.base import ModelMessage
+from agui.protocol import wire
 from agui.runtime.source import RunFailure
 
 log = logging.getLogger("agui.agent")
@@ -55,6 +61,8 @@ class Before:
     """Tools that the model is not offered, and that do not run if it calls them anyway."""
     block: str | None = None
     """Fails the run with this message."""
+    messages: Sequence[Mapping[str, Any]] | None = None
+    """What this model call, and any later hook, is shown. The client's history is untouched."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -75,13 +83,21 @@ Hook = Callable[[Context, Any], Any]
 
 
 async def judge_call(hooks: Sequence[Hook], ctx: Context, call: ModelCall) -> Before:
-    verdicts = await _run_all(hooks, ctx, call, Before)
+    verdicts: list[Before] = []
+    messages = None
+    for hook in hooks:
+        for verdict in await _run_all([hook], ctx, call, Before):
+            verdicts.append(verdict)
+            if verdict.messages is not None:  # Passed on, or one hook's window would undo another's redaction.
+                messages = _checked_messages(verdict.messages)
+                call = replace(call, messages=messages)
     hidden = {name for item in verdicts for name in ([item.hide] if isinstance(item.hide, str) else item.hide)}
     if unknown := hidden.difference(call.tools):
         raise _failed(ValueError(f"a hook hides {min(unknown)!r}, which is not among the tools"))
     return Before(
         instructions="\n\n".join(item.instructions for item in verdicts if item.instructions),
         hide=hidden,
+        messages=messages,
         block=next((item.block for item in verdicts if item.block is not None), None),
     )
 
@@ -122,6 +138,33 @@ async def _run_all(hooks: Sequence[Hook], ctx: Context, subject: Any, kind: type
     if not all(isinstance(verdict, kind) for verdict in verdicts):
         raise _failed(TypeError(f"this hook must return {kind.__name__} or None"))
     return verdicts
+
+
+def _checked_messages(given: Sequence[Mapping[str, Any]]) -> list[ModelMessage]:
+    try:
+        messages = _messages().validate_python([{"id": "hook", **message} for message in given])
+        for message in messages:
+            if message["role"] not in ("system", "developer", "user", "assistant", "tool"):
+                raise ValueError(f"a model is shown no {message['role']} messages")
+            if not isinstance(message.get("content"), str) and message["role"] in ("user", "tool"):
+                _parts().validate_python(message.get("content"), strict=True)
+            elif not isinstance(message.get("content", "" if message["role"] == "assistant" else None), str):
+                raise TypeError(f"the content of a {message['role']} message is text")
+    except (TypeError, ValueError) as error:
+        # Pydantic's own message would put the conversation in the log.
+        problem = describe_faults(error) if isinstance(error, ValidationError) else error
+        raise _failed(TypeError(f"Before(messages=) takes messages like those of the call: {problem}")) from None
+    return messages
+
+
+@cache
+def _messages() -> TypeAdapter[list[ModelMessage]]:
+    return TypeAdapter(list[ModelMessage])
+
+
+@cache
+def _parts() -> TypeAdapter[list[wire.ContentPart]]:
+    return TypeAdapter(list[wire.ContentPart])
 
 
 def _failed(error: Exception) -> RunFailure:

@@ -40,6 +40,8 @@ class RunModels:
 
     def __init__(self) -> None:
         self._chosen: dict[ModelChoice, Model] = {}
+        self.trim_levels: dict[str | None, int] = {}
+        """How far each agent at work has had to trim its history, so that its next step does not overflow again."""
 
     async def choose(self, choice: ModelChoice, call: Callable[[ModelFunction], Awaitable[object]]) -> Model:
         if isinstance(choice.given, Model):

@@ -4,14 +4,17 @@ import asyncio
 import logging
 from collections.abc import Callable, Sequence
 from contextlib import aclosing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Literal, cast
 
-from agui.agent.frame import Frame, Message
+from agui.agent.frame import Frame
 from agui.agent.history import REASONING_SUFFIX, SIGNATURE_KEY
 from agui.agent.prompt import ModelPrompt
-from agui.dialects.standard import Event
+from agui.agent.trimming import ever_shorter
 from agui.interrupts.pause import Call
 from agui.models.base import CallArguments, CallStart, Delta, Model, ModelError, ModelRequest, Reasoning, Usage
+from agui.protocol import wire
+from agui.protocol.wire import Event, Message
 from agui.runtime.source import RunFailure
 from agui.runtime.telemetry import Operation
 
@@ -34,6 +37,15 @@ class Draft:
     def call(self) -> Call:
         return Call(self.id, self.shown or self.name, "".join(self.parts))
 
+    def in_message(self) -> wire.ToolCall:
+        call = self.call
+        made: wire.ToolCall = {
+            "id": call.id,
+            "type": "function",
+            "function": {"name": call.name, "arguments": call.arguments},
+        }
+        return {**made, "encryptedValue": self.signature} if self.signature else made
+
 
 class ReplyWriter:
     """Streams what it may, and keeps the rest until `release`.
@@ -43,6 +55,7 @@ class ReplyWriter:
 
     def __init__(self, frame: Frame, show: Callable[[Draft], str | None], *, hold_text: bool = False) -> None:
         self._frame = frame
+        self._tag = cast(Event, frame.tag)
         self._show = show
         self._live = not hold_text
         self._id = frame.new_id("msg")
@@ -61,16 +74,37 @@ class ReplyWriter:
 
     async def stream(self, prompt: ModelPrompt) -> None:
         # A task of its own, or each delta would resume and suspend every coroutine above this one.
-        await asyncio.create_task(self._call(prompt.model, prompt.request))
+        await asyncio.create_task(self._call_until_it_fits(prompt))
 
-    async def _call(self, model: Model, request: ModelRequest) -> None:
-        emit = self._frame.tree.run.emit
+    async def _call_until_it_fits(self, prompt: ModelPrompt) -> None:
+        levels, owner = self._frame.tree.models.trim_levels, self._frame.subagent_run_id
+        known = levels.get(owner, 0)
+        for trimmed in ever_shorter(prompt.request.messages, known, prompt.gated):
+            try:
+                request = replace(prompt.request, messages=trimmed.messages)
+                await self._call(prompt.model, request, [trimmed.event] if trimmed.level > known else [])
+            except RunFailure as error:
+                if error.code != "model-context-overflow" or self._text or self._reasoning or self.drafts:
+                    raise
+            else:
+                levels[owner] = trimmed.level
+                return
+        message = "The newest turn is too long for the model, even without the earlier ones."
+        raise RunFailure(message, code="model-context-overflow")
+
+    async def _call(self, model: Model, request: ModelRequest, notices: list[Event]) -> None:
+        """`notices` are sent once the model has taken the request."""
+        emit, feed, self._usage = self._frame.tree.run.emit, self.feed, None
         attributes = {"gen_ai.provider.name": model.provider, "gen_ai.request.model": model.name}
         with Operation("chat", model.name, attributes) as operation:
             try:
                 async with aclosing(model.stream(request)) as batches:
+                    first = await anext(batches, ())
+                    operation.chunk_arrived()
+                    await emit(self._tagged(notices) + feed(first))
                     async for deltas in batches:
-                        await emit(self.feed(deltas))  # Even no events: the guard lets other tasks have a turn.
+                        await emit(feed(deltas))  # Even no events: the guard lets other tasks have a turn.
+                operation.reply_ended(has_calls=bool(self.drafts))
             except RunFailure:
                 raise
             except ModelError as error:
@@ -81,7 +115,13 @@ class ReplyWriter:
             finally:
                 if usage := self._usage:
                     _count_usage(self._frame, model, usage)
-                    operation.count_tokens(input=usage.input_tokens, output=usage.output_tokens)
+                    operation.count_tokens(
+                        input=usage.input_tokens,
+                        output=usage.output_tokens,
+                        reasoning=usage.reasoning_tokens,
+                        cache_read=usage.cached_input_tokens,
+                        cache_write=usage.cache_write_input_tokens,
+                    )
 
     def feed(self, deltas: Sequence[Delta]) -> list[Event]:
         """This runs for every delta."""
@@ -99,7 +139,7 @@ class ReplyWriter:
         if self._size > MAX_CHARACTERS or len(self.drafts) > MAX_CALLS:
             message = f"The model's reply is over {MAX_CHARACTERS:,} characters or {MAX_CALLS} tool calls."
             raise RunFailure(message, code="reply-too-large")
-        return self._tagged(events)
+        return self._tagged(events) if self._tag else events
 
     def release(self, show: Callable[[Draft], str | None], text: str | None = None) -> list[Event]:
         """The events for whatever was kept back, with `text` in place of the model's, and for the end of the reply."""
@@ -118,8 +158,10 @@ class ReplyWriter:
             events.append(_encrypted("message", self._reasoning_id, self._signature))
         for draft in self.drafts.values():
             if draft.shown is not None:
-                metadata = {"metadata": {SIGNATURE_KEY: draft.signature}} if draft.signature else {}
-                events.append({"type": "TOOL_CALL_END", "toolCallId": draft.id, **metadata})
+                end: Event = {"type": "TOOL_CALL_END", "toolCallId": draft.id}
+                if draft.signature:
+                    end["metadata"] = {SIGNATURE_KEY: draft.signature}
+                events.append(end)
                 events += [_encrypted("tool-call", draft.id, draft.signature)] if draft.signature else []
         return self._tagged(events)
 
@@ -132,19 +174,10 @@ class ReplyWriter:
     def messages(self, *, with_calls: bool = True) -> list[Message]:
         messages: list[Message] = []
         if self._reasoning:
-            signed = {"encryptedValue": self._signature} if self._signature else {}
-            messages.append(
-                {"id": self._reasoning_id, "role": "reasoning", "content": "".join(self._reasoning), **signed}
-            )
-        calls = [
-            {
-                "id": draft.id,
-                "type": "function",
-                "function": {"name": draft.call.name, "arguments": draft.call.arguments},
-            }
-            | ({"encryptedValue": draft.signature} if draft.signature else {})
-            for draft in (self.drafts.values() if with_calls else ())
-        ]
+            messages.append({"id": self._reasoning_id, "role": "reasoning", "content": "".join(self._reasoning)})
+            if self._signature:
+                messages[0]["encryptedValue"] = self._signature
+        calls = [draft.in_message() for draft in self.drafts.values()] if with_calls else []
         return [*messages, {"id": self._id, "role": "assistant", "content": self.text, "toolCalls": calls}]
 
     def _feed_other(self, delta: Delta, events: list[Event]) -> None:
@@ -195,21 +228,21 @@ class ReplyWriter:
     def _switch(self, kind: str, events: list[Event]) -> None:
         if kind == self._open:
             return
-        text, reasoning = {"messageId": self._id}, {"messageId": self._reasoning_id}
+        text, thought = self._id, self._reasoning_id
         if self._open == "text":
-            events.append({"type": "TEXT_MESSAGE_END", **text})
+            events.append({"type": "TEXT_MESSAGE_END", "messageId": text})
         elif self._open == "reasoning":
-            events += [{"type": "REASONING_MESSAGE_END", **reasoning}, {"type": "REASONING_END", **reasoning}]
+            events.append({"type": "REASONING_MESSAGE_END", "messageId": thought})
+            events.append({"type": "REASONING_END", "messageId": thought})
         if kind == "text":
-            events.append({"type": "TEXT_MESSAGE_START", **text, "role": "assistant"})
+            events.append({"type": "TEXT_MESSAGE_START", "messageId": text, "role": "assistant"})
         elif kind == "reasoning":
-            events.append({"type": "REASONING_START", **reasoning})
-            events.append({"type": "REASONING_MESSAGE_START", **reasoning, "role": "reasoning"})
+            events.append({"type": "REASONING_START", "messageId": thought})
+            events.append({"type": "REASONING_MESSAGE_START", "messageId": thought, "role": "reasoning"})
         self._open = kind
 
     def _tagged(self, events: list[Event]) -> list[Event]:
-        tag = self._frame.tag
-        return [event | tag for event in events] if tag else events
+        return [event | self._tag for event in events] if self._tag else events
 
 
 def _count_usage(frame: Frame, model: Model, usage: Usage) -> None:
@@ -230,5 +263,5 @@ def _count_usage(frame: Frame, model: Model, usage: Usage) -> None:
     frame.tree.budget.spend("tokens", (usage.input_tokens or 0) + (usage.output_tokens or 0))
 
 
-def _encrypted(subtype: str, entity_id: str, value: str) -> Event:
+def _encrypted(subtype: Literal["message", "tool-call"], entity_id: str, value: str) -> Event:
     return {"type": "REASONING_ENCRYPTED_VALUE", "subtype": subtype, "entityId": entity_id, "encryptedValue": value}

@@ -12,6 +12,7 @@ from agui.models.base import (
     Usage,
 )
 from agui.models.openai_chat import OpenAIChat
+from agui.models.openai_responses import OpenAIResponses
 from agui.models.scripted import Reply, ScriptedModel, ToolCall
 
 __all__ = [
@@ -22,6 +23,7 @@ __all__ = [
     "ModelError",
     "ModelRequest",
     "OpenAIChat",
+    "OpenAIResponses",
     "Reasoning",
     "Reply",
     "ScriptedModel",

@@ -1,11 +1,11 @@
 """Putting streamed tool-call fragments together, however a provider numbers and names them."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 from agui.models import _failures as failures
 from agui.models.base import CallArguments, CallStart, Delta
 from agui.protocol import codec
+from agui.protocol.wire import JsonObject
 
 
 @dataclass(slots=True)
@@ -39,7 +39,7 @@ class CallAssembler:
     def __len__(self) -> int:
         return len(self._calls)
 
-    def feed(self, fragment: dict[str, Any], out: list[Delta]) -> None:
+    def feed(self, fragment: JsonObject, out: list[Delta]) -> None:
         function = fragment.get("function") or {}
         name, text = function.get("name") or "", function.get("arguments")
         if not isinstance(text, str):

@@ -1,34 +1,43 @@
 """The chunks of a chat-completions stream as deltas. No I/O."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Any
 
 from agui.models import _failures as failures
 from agui.models._chat_calls import CallAssembler
 from agui.models._chat_request import DETAILS_PREFIX
-from agui.models.base import Delta, ModelError, Reasoning, Usage
+from agui.models._failures import Failure
+from agui.models._usage import read_usage
+from agui.models.base import Delta, Reasoning
 from agui.protocol import codec
 from agui.protocol.sse import Frame
-
-Json = dict[str, Any]
+from agui.protocol.wire import JsonObject
 
 REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_text")
 _OPEN, _CLOSE = "<think>", "</think>"
 
 
-class ReplyReader:
+@dataclass(slots=True)
+class Spelling:
+    """The field in which a server last gave its reasoning."""
+
+    field: str = REASONING_FIELDS[0]
+
+
+class ChatReader:
     """After a failure it keeps `error` and stops, so that the deltas before it are still delivered."""
 
-    def __init__(self) -> None:
+    def __init__(self, spelling: Spelling) -> None:
         self.done = False
-        self.error: ModelError | None = None
-        self.error_detail: object = None
-        self.reasoning_field: str | None = None
+        self.error: Failure | None = None
+        self._spelling = spelling
+        self._said_done = False
         self._finish_reason: object = None
         self._had_choice = False
-        self._usage: Json | None = None
+        self._usage: JsonObject | None = None
         self._calls = CallAssembler()
-        self._details: dict[tuple[object, object, object], Json] = {}
+        self._details: dict[tuple[object, object, object], JsonObject] = {}
         self._answering = False  # Past the place where a <think> block can be.
         self._thinking = False
         self._held = ""
@@ -58,32 +67,37 @@ class ReplyReader:
             except (LookupError, TypeError):
                 pass
             if frame.event == "error":
-                self._fail(failures.reported(), frame.data)
+                self._fail(failures.from_error(frame.data))
             elif frame.event == "ping":
                 continue
             elif chunk is not None:
-                self.read(chunk, out)
+                self._read(chunk, out)
             elif frame.data.strip() == b"[DONE]":
-                self.done = True
+                self.done = self._said_done = True
             elif frame.data.strip() not in (b"", b"null"):
-                self._fail(failures.unreadable(), frame.data)
+                self._fail(failures.unreadable().because(frame.data))
             if self.done:
                 break
         return out
 
-    def read(self, chunk: Any, out: list[Delta]) -> None:
-        """One chunk, or a whole completion from a server that does not stream."""
+    def read_whole(self, body: object) -> list[Delta]:
+        out: list[Delta] = []
+        self._read(body, out)
+        self.done = self._said_done = True
+        return out
+
+    def _read(self, chunk: Any, out: list[Delta]) -> None:
         try:
             if usage := chunk.get("usage") or (chunk.get("x_groq") or {}).get("usage"):
                 self._usage = dict(usage)
             if chunk.get("error") or chunk.get("object") == "error":
-                self._fail(failures.reported(), chunk)
+                self._fail(failures.from_error(chunk))
                 return
             for choice in chunk.get("choices") or ():
                 if not choice.get("index"):
                     self._choice(choice, out)
         except (AttributeError, LookupError, TypeError, ValueError):
-            self._fail(failures.unreadable(), chunk)
+            self._fail(failures.unreadable().because(chunk))
 
     def end(self) -> list[Delta]:
         """The last deltas. Sets `error` unless the reply was whole."""
@@ -91,28 +105,27 @@ class ReplyReader:
         if self._held:
             out.append(Reasoning(self._held) if self._thinking else self._held)
         if self.error is None:
-            whole = self._finish_reason or (self.done and self._had_choice)
+            whole = self._finish_reason or (self._said_done and self._had_choice)
             self.error = failures.from_finish_reason(self._finish_reason) if whole else failures.cut_off()
-            if self._finish_reason == "tool_calls" and not (self._calls or self._answering):
-                self.error = failures.unreadable()  # The server could not parse the model's call.
-            self.error_detail = {"finish_reason": self._finish_reason}
+            if self._finish_reason in ("tool_calls", "function_call") and not (self._calls or self._answering):
+                self.error = failures.unreadable().because("the server could not parse the model's call")
         if self.error is None:
             try:
                 self._calls.end(out)
-            except ModelError as error:
-                self._fail(error, "a tool call with no name")
+            except Failure as error:
+                self._fail(error.because("a tool call with no name"))
             if any(detail.get("signature") or detail.get("data") for detail in self._details.values()):
                 out.append(Reasoning(signature=DETAILS_PREFIX + codec.dumps_text(list(self._details.values()))))
         if self._usage:
-            out.append(_usage(self._usage))
+            out.append(read_usage(self._usage, "prompt", "completion"))
         return out
 
-    def _fail(self, error: ModelError, detail: object) -> None:
-        self.done, self.error, self.error_detail = True, error, detail
+    def _fail(self, error: Failure) -> None:
+        self.done, self.error = True, error
 
-    def _choice(self, choice: Json, out: list[Delta]) -> None:
+    def _choice(self, choice: JsonObject, out: list[Delta]) -> None:
         if choice.get("error"):
-            self._fail(failures.reported(), choice)
+            self._fail(failures.from_error(choice))
             return
         delta, is_whole = choice.get("delta"), False
         if not delta:  # Beside an empty delta, a last chunk's message repeats what was streamed.
@@ -133,8 +146,10 @@ class ReplyReader:
                     self._text(part["text"], out)
         for position, fragment in enumerate(delta.get("tool_calls") or ()):
             self._calls.feed({"index": position, **fragment} if is_whole else fragment, out)
+        if (function := delta.get("function_call")) and not delta.get("tool_calls"):  # The form before `tool_calls`.
+            self._calls.feed({"function": function}, out)
 
-    def _reasoning(self, delta: Json, out: list[Delta]) -> None:
+    def _reasoning(self, delta: JsonObject, out: list[Delta]) -> None:
         visible = ""
         for piece in delta.get("reasoning_details") or ():
             detail = self._details.setdefault((piece.get("type"), piece.get("index"), piece.get("id")), {})
@@ -146,7 +161,7 @@ class ReplyReader:
                     detail[key] = value
         for name in REASONING_FIELDS:  # Some servers send the same text under several of these.
             if (text := delta.get(name)) and isinstance(text, str):
-                self.reasoning_field, visible = name, text
+                self._spelling.field, visible = name, text
                 break
         if visible or delta.get("reasoning_details"):  # With no text, it marks the place of the later signature.
             out.append(Reasoning(visible))
@@ -177,27 +192,3 @@ class ReplyReader:
         if thought:
             out.append(Reasoning(thought))
         return answer.lstrip()
-
-
-def _count(counts: object, *path: str) -> int | None:
-    for name in path:
-        counts = counts.get(name) if isinstance(counts, dict) else None
-    return counts if type(counts) is int and 0 <= counts < 2**53 else None
-
-
-def _usage(usage: Json) -> Usage:
-    read, written, total = (_count(usage, f"{name}_tokens") for name in ("prompt", "completion", "total"))
-    if read is not None and written is not None and total is not None:
-        written = max(written, total - read)  # Gemini and xAI count reasoning only in the total.
-    cached = _count(usage, "prompt_tokens_details", "cached_tokens")
-    cached = _count(usage, "prompt_cache_hit_tokens") if cached is None else cached
-    stored = _count(usage, "prompt_tokens_details", "cache_write_tokens")
-    reasoning = _count(usage, "completion_tokens_details", "reasoning_tokens")
-    # In AG-UI a count includes its parts, whatever the provider meant.
-    return Usage(
-        input_tokens=None if read is None else max(read, (cached or 0) + (stored or 0)),
-        output_tokens=None if written is None else max(written, reasoning or 0),
-        reasoning_tokens=reasoning,
-        cached_input_tokens=cached,
-        cache_write_input_tokens=stored,
-    )

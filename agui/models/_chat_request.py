@@ -1,14 +1,11 @@
-"""AG-UI messages as the messages of a chat-completions request."""
+"""A shaped request's messages as those of chat completions."""
 
-import re
-from dataclasses import dataclass
-from typing import Any
-
-from agui.models._media import IMAGE_TYPES, read_media
-from agui.models.base import ModelRequest
-from agui.protocol import codec
-
-Json = dict[str, Any]
+from agui.models._media import PDF, Media, read_media
+from agui.models._profiles import Profile
+from agui.models._shaping import Api
+from agui.models.base import ModelMessage, ModelRequest
+from agui.protocol import codec, wire
+from agui.protocol.wire import JsonObject
 
 DETAILS_PREFIX = "details1:"
 """Marks a reasoning signature that holds OpenRouter's `reasoning_details` as JSON."""
@@ -20,123 +17,68 @@ _AUDIO_FORMATS = {
     "audio/mpeg": "mp3",
     "audio/mp3": "mp3",
 }
-_ESCAPES = re.compile(rb"\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)")
 
 
-@dataclass(slots=True, kw_only=True)
-class Quirks:
-    """What one provider wants back from its earlier replies."""
-
-    reasoning_field: str | None
-    reasoning_required: bool = False
-    signatures_required: bool = False
+def _takes(media: Media) -> bool:
+    return media.is_image or (bool(media.data) and (media.mime == PDF or media.mime in _AUDIO_FORMATS))
 
 
-class ChatMessages:
-    def __init__(self, request: ModelRequest, quirks: Quirks, *, media: bool = True) -> None:
-        self._quirks = quirks
-        self._media = media
-        self.has_media = False
-        self.messages: list[Json] = (
-            [{"role": "system", "content": request.instructions}] if request.instructions else []
-        )
-        add = self.messages.append
-        from_tools: list[Json] = []
-        for message in request.messages:
-            role, content = message["role"], message.get("content") or ""
-            if role == "tool":
-                if not isinstance(content, str):
-                    content = self._tool_text(content, from_tools)
-                content = content or message.get("error") or ""
-                add({"role": "tool", "tool_call_id": message["toolCallId"], "content": content})
-                continue
-            if from_tools:
-                add(_attachments(from_tools))
-                from_tools = []
-            if role == "assistant" and ("toolCalls" in message or "reasoning" in message or not content):
-                add(self._assistant(message))
-            else:
-                add({"role": role, "content": content if isinstance(content, str) else self._content(content)})
-        if from_tools:
-            add(_attachments(from_tools))
-
-    def _assistant(self, message: Json) -> Json:
-        calls = [_call(call) for call in message.get("toolCalls") or ()]
-        turn: Json = {"role": "assistant", "content": message.get("content") or (None if calls else "")}
-        quirks = self._quirks
-        if calls:
-            turn["tool_calls"] = calls
-            if quirks.signatures_required:  # Of parallel calls, Gemini signs only the first.
-                calls[0].setdefault("extra_content", _signed(_UNSIGNED))
-        if quirks.reasoning_field:
-            if details := _details(message.get("reasoningSignature") or ""):
-                turn["reasoning_details"] = details
-            elif (reasoning := message.get("reasoning")) or (calls and quirks.reasoning_required):
-                turn[quirks.reasoning_field] = reasoning or ""
-        return turn
-
-    def _content(self, parts: list[Json]) -> str | list[Json]:
-        converted = [self._part(part) for part in parts]
-        if all(part["type"] == "text" for part in converted):  # Text-only servers take no list.
-            return "\n\n".join(part["text"] for part in converted)
-        return [part for part in converted if part.get("text") != ""]
-
-    def _tool_text(self, parts: list[Json], attachments: list[Json]) -> str:
-        """A tool message holds only text, so its media follow the turn's results in a user message."""
-        converted = [self._part(part) for part in parts]
-        attachments += [part for part in converted if part["type"] != "text"]
-        return "\n\n".join(part.get("text", "[Attachment: see the next user message]") for part in converted)
-
-    def _part(self, part: Json) -> Json:
-        if part.get("type") == "text":
-            return {"type": "text", "text": part.get("text") or ""}
-        media = read_media(part)
-        inline = media.data and f"data:{media.mime};base64,{media.data}"
-        native: Json | None = None
-        if media.link and media.kind == "image":
-            native = {"type": "image_url", "image_url": {"url": media.link}}
-        elif inline and media.mime in IMAGE_TYPES:
-            native = {"type": "image_url", "image_url": {"url": inline}}
-        elif inline and media.mime in _AUDIO_FORMATS:
-            native = {"type": "input_audio", "input_audio": {"data": media.data, "format": _AUDIO_FORMATS[media.mime]}}
-        elif inline and media.mime == "application/pdf":
-            native = {"type": "file", "file": {"filename": "document.pdf", "file_data": inline}}
-        if native is None or not self._media:
-            return {"type": "text", "text": media.as_text()}
-        self.has_media = True
-        return native
+CHAT = Api(_takes, media_in_results=False)
 
 
-def encode(body: Json) -> bytes:
-    """JSON without lone surrogates. Browsers make them by cutting an emoji in half, and providers refuse them."""
-    try:
-        return codec.dumps_plain(body)
-    except TypeError:
-        return _ESCAPES.sub(lambda escape: rb"\ufffd" if escape[1] else escape[0], codec.dumps(body))
+def chat_messages(request: ModelRequest, profile: Profile, reasoning_field: str | None) -> list[JsonObject]:
+    messages: list[JsonObject] = [{"role": "system", "content": request.instructions}] if request.instructions else []
+    add = messages.append
+    for message in request.messages:
+        role, content = message["role"], message.get("content") or ""
+        if role == "tool":
+            add({"role": "tool", "tool_call_id": message["toolCallId"], "content": content or message.get("error", "")})
+        elif "toolCalls" in message or "reasoningSignature" in message or "reasoning" in message:
+            add(_assistant(message, profile, reasoning_field))
+        else:
+            add({"role": role, "content": content if isinstance(content, str) else [_part(part) for part in content]})
+    return messages
 
 
-def _attachments(parts: list[Json]) -> Json:
-    return {"role": "user", "content": [{"type": "text", "text": "[Attachments from the tool results]"}, *parts]}
+def _assistant(message: ModelMessage, profile: Profile, reasoning_field: str | None) -> JsonObject:
+    calls = [_call(call) for call in message.get("toolCalls") or ()]
+    turn: JsonObject = {"role": "assistant", "content": message.get("content") or (None if calls else "")}
+    if calls:
+        turn["tool_calls"] = calls
+        if profile.call_signatures_required:  # Of parallel calls, Gemini signs only the first.
+            calls[0].setdefault("extra_content", _signed(_UNSIGNED))
+    if reasoning_field:
+        if details := _details(message.get("reasoningSignature") or ""):
+            turn["reasoning_details"] = details
+        elif (reasoning := message.get("reasoning")) or (calls and profile.reasoning_required):
+            turn[reasoning_field] = reasoning or ""
+    return turn
 
 
-def _call(call: Json) -> Json:
-    function = call["function"]
-    converted = {
-        "id": call["id"],
-        "type": "function",
-        "function": {"name": function["name"], "arguments": function.get("arguments") or "{}"},
-    }
+def _part(part: wire.ContentPart) -> JsonObject:
+    if part["type"] == "text":
+        return {"type": "text", "text": part["text"]}
+    media = read_media(part)
+    if media.is_image:
+        return {"type": "image_url", "image_url": {"url": media.url}}
+    if media.mime == PDF:
+        return {"type": "file", "file": {"filename": media.pdf_name, "file_data": media.url}}
+    return {"type": "input_audio", "input_audio": {"data": media.data, "format": _AUDIO_FORMATS[media.mime]}}
+
+
+def _call(call: wire.ToolCall) -> JsonObject:
+    converted: JsonObject = {"id": call["id"], "type": "function", "function": call["function"]}
     signature = call.get("encryptedValue")
     if signature and ":" not in signature:  # Gemini's are base64; one with a prefix was made by another kind of model.
         converted["extra_content"] = _signed(signature)
     return converted
 
 
-def _signed(signature: str) -> Json:
+def _signed(signature: str) -> JsonObject:
     return {"google": {"thought_signature": signature}}
 
 
-def _details(signature: str) -> list[Json] | None:
+def _details(signature: str) -> list[JsonObject] | None:
     if not signature.startswith(DETAILS_PREFIX):
         return None
     try:

@@ -2,12 +2,16 @@
 
 import base64
 import re
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+from agui.protocol import wire
 
 IMAGE_TYPES = frozenset({"image/png", "image/jpeg", "image/gif", "image/webp"})
+PDF = "application/pdf"
 _TEXT_TYPES = ("text/", "application/json", "application/xml", "application/yaml")
 _DATA_URL = re.compile(r"data:([^;,]*)[^,]*;base64,")
 _MAX_LINK_IN_NOTE = 500
+_MAX_NAME = 200
 
 
 class Media(NamedTuple):
@@ -17,6 +21,25 @@ class Media(NamedTuple):
     """In base64."""
     link: str | None = None
     """Only http or https: a local model server would read a `file:` URL from its own disk."""
+    name: str = ""
+
+    @property
+    def is_image(self) -> bool:
+        """Of a type that every provider with vision reads, or at a link."""
+        return self.kind == "image" if self.link else bool(self.data) and self.mime in IMAGE_TYPES
+
+    @property
+    def url(self) -> str:
+        return self.link or f"data:{self.mime};base64,{self.data}"
+
+    @property
+    def pdf_name(self) -> str:
+        """OpenAI tells a file's type by its name."""
+        return self.name if self.name.lower().endswith(".pdf") else f"{self.name or 'document'}.pdf"
+
+    @property
+    def title(self) -> str:
+        return f'Attached {self.kind} "{self.name}"' if self.name else f"Attached {self.kind}"
 
     def decoded(self) -> bytes | None:
         try:
@@ -27,14 +50,14 @@ class Media(NamedTuple):
     def as_text(self) -> str:
         """What a model that cannot take the part is told: a text file's content, or that something was left out."""
         if self.mime.startswith(_TEXT_TYPES) and (content := self.decoded()):
-            return f"[Attached {self.kind}]\n{content.decode(errors='replace')}"
+            return f"[{self.title}]\n{content.decode(errors='replace')}"
         where = f": {self.link}" if self.link and len(self.link) <= _MAX_LINK_IN_NOTE else ""
-        return f"[Attached {self.kind} left out, because this model cannot read it{where}]"
+        return f"[{self.title} left out, because this model cannot read it{where}]"
 
 
-def read_media(part: dict[str, Any]) -> Media:
+def read_media(part: wire.ContentPart) -> Media:
     """A provider's file handle gives neither data nor link: a client could name any file in the server's account."""
-    source = part.get("source") or {}
+    source = part.get("source") or wire.PartSource(type="file", value="")
     kind, value = str(part.get("type", "file"))[:20], source.get("value") or ""
     mime = source.get("mimeType") or ""
     data = link = None
@@ -45,4 +68,25 @@ def read_media(part: dict[str, Any]) -> Media:
     elif source.get("type") == "url" and value[:8].lower().startswith(("http://", "https://")):
         link = value
     mime = mime.partition(";")[0].strip().lower()
-    return Media(kind, "image/jpeg" if mime == "image/jpg" else mime, data, link)
+    return Media(kind, "image/jpeg" if mime == "image/jpg" else mime, data, link, _name(part.get("metadata")))
+
+
+def text_part(text: str) -> wire.ContentPart:
+    return {"type": "text", "text": text}
+
+
+def as_parts(content: wire.Content) -> list[wire.ContentPart]:
+    return [text_part(content)] if isinstance(content, str) else content
+
+
+def joined(parts: list[wire.ContentPart]) -> wire.Content:
+    """Plain text where there is nothing else, since text-only servers take no list."""
+    parts = [part for part in parts if part["type"] != "text" or part.get("text")]
+    if all(part["type"] == "text" for part in parts):
+        return "\n\n".join(part["text"] for part in parts) or "(empty)"
+    return parts
+
+
+def _name(metadata: object) -> str:
+    given = metadata.get("filename") or metadata.get("name") if isinstance(metadata, dict) else None
+    return " ".join(given[-_MAX_NAME:].split()) if isinstance(given, str) else ""

@@ -1,4 +1,4 @@
-"""Any Pydantic AI model as one of ours, which brings Anthropic, Gemini, Bedrock and OpenAI Responses."""
+"""Any Pydantic AI model as one of ours, which brings Anthropic, Gemini, Bedrock and the rest of its providers."""
 
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
@@ -9,10 +9,21 @@ from pydantic_ai import messages as pai
 from pydantic_ai.direct import model_request_stream
 from pydantic_ai.models import ModelRequestParameters, infer_model
 from pydantic_ai.tools import ToolDefinition
+from pydantic_core import to_jsonable_python
 
 from agui.models import _failures as failures
-from agui.models._pydantic_ai_history import History, sign_call, sign_turn
-from agui.models.base import CallArguments, CallStart, Delta, Model, ModelError, ModelRequest, Reasoning, Usage
+from agui.models._failures import Failure
+from agui.models._fallback import first_accepted
+from agui.models._layout import GAP, Layout, Slot
+from agui.models._profiles import find_profile
+from agui.models._pydantic_ai_history import LAYOUT_PREFIX, PYDANTIC_AI, marks_of, sign_call, to_messages
+from agui.models._shaping import shape
+from agui.models.base import CallArguments, CallStart, Delta, Model, ModelRequest, Reasoning, Usage
+
+_Batches = AsyncGenerator[list[Delta], None]
+
+_CARRIED_DETAILS = ("input_transformations",)
+"""The `provider_details` of a reply that later requests depend on. The rest are not the client's to see or to set."""
 
 
 class PydanticAIModel(Model):
@@ -22,54 +33,60 @@ class PydanticAIModel(Model):
         self._model = infer_model(model)
         self.name = self._model.model_name
         self.provider = self._model.system
+        self._profile = find_profile(self.name)
 
     async def stream(self, request: ModelRequest) -> AsyncGenerator[Sequence[Delta], None]:
+        first, batches = await first_accepted(request, PYDANTIC_AI, self._open)
+        async with aclosing(batches):
+            yield first
+            async for batch in batches:
+                yield batch
+
+    async def _open(self, request: ModelRequest, _first: bool) -> tuple[list[Delta], _Batches]:
+        batches = self._reply(request)
+        return await anext(batches), batches
+
+    async def _reply(self, request: ModelRequest) -> _Batches:
+        shaped, reader = shape(request, self._profile, PYDANTIC_AI), _EventReader()
+        restore = shaped.restore or list
         tools = [
             ToolDefinition(name=tool.name, description=tool.description, parameters_json_schema=tool.parameters)
-            for tool in request.tools
+            for tool in shaped.request.tools
         ]
-        for media in (True, False):
-            history = History(request, self.provider, media=media)
-            started = False
-            try:
-                async with aclosing(self._reply(history, tools)) as batches:
-                    async for batch in batches:
-                        started = True
-                        yield batch
-                return
-            except ModelError:
-                raise
-            except Exception as error:
-                failures.logger.warning("%s: the model call failed (%.2000r)", self.name, error)
-                if started or not history.has_media or not _may_be_about_media(error):
-                    raise _failure(error) from error
-
-    async def _reply(self, history: History, tools: list[ToolDefinition]) -> AsyncGenerator[list[Delta], None]:
-        reader = _EventReader()
-        parameters = ModelRequestParameters(function_tools=tools)
-        async with model_request_stream(self._model, history.messages, model_request_parameters=parameters) as events:
-            async for event in events:
-                if batch := reader.read(event):
-                    yield batch
-            response = events.get()
-        failure = failures.from_finish_reason(response.finish_reason)
-        unmapped = (response.provider_details or {}).get("finish_reason")
-        if failure or response.state != "complete" or unmapped == "incomplete":
-            yield [_usage(response)]
-            raise failure or failures.cut_off()
-        yield [*reader.end(response), _usage(response)]
+        messages, parameters = to_messages(shaped.request, self.provider), ModelRequestParameters(function_tools=tools)
+        try:
+            async with model_request_stream(self._model, messages, model_request_parameters=parameters) as events:
+                async for event in events:
+                    if batch := reader.read(event):
+                        yield restore(batch)
+                response = events.get()
+            failure = failures.from_finish_reason(response.finish_reason)
+            unmapped = (response.provider_details or {}).get("finish_reason")
+            if response.state != "complete" or unmapped == "incomplete":
+                failure = failure or failures.cut_off()
+            yield restore([*(() if failure else reader.end(response)), _usage(response)])
+        except Exception as error:
+            failure = _failure(error).because(error)
+        if failure:
+            key = getattr(getattr(self._model, "client", None), "api_key", None)
+            failures.log(self.name, failure, [key] if isinstance(key, str) else [])
+            raise failure
 
 
 class _EventReader:
     def __init__(self) -> None:
         self._arguments: dict[int, list[str]] = {}
+        self._last_text: tuple[int, str | None] | None = None
+        self._text_ids: dict[int, str | None] = {}
+        self._gaps: set[int] = set()
 
     def read(self, event: pai.ModelResponseStreamEvent) -> list[Delta]:
         match event:
-            case pai.PartDeltaEvent(delta=pai.TextPartDelta(content_delta=text)) if text:
-                return [text]
-            case pai.PartStartEvent(part=pai.TextPart(content=text)) if text:
-                return [text]
+            case pai.PartDeltaEvent(index=index, delta=pai.TextPartDelta(content_delta=text)):
+                return self._text(index, text)
+            case pai.PartStartEvent(index=index, part=pai.TextPart(content=text, id=item)):
+                self._text_ids[index] = item
+                return self._text(index, text)
             case pai.PartDeltaEvent(delta=pai.ThinkingPartDelta(content_delta=str(text))) if text:
                 return [Reasoning(text)]
             case pai.PartStartEvent(part=pai.ThinkingPart(content=text)):
@@ -89,9 +106,32 @@ class _EventReader:
             rest = whole[len(streamed) :] if whole.startswith(streamed) else ""
             if (signature := sign_call(call)) or rest:
                 last.append(CallArguments(index, rest, signature))
-        if signature := sign_turn(response):
-            last.append(Reasoning(signature=signature))
-        return last
+        return last + self._layout(response).signed(LAYOUT_PREFIX, min(self._arguments, default=None))
+
+    def _layout(self, response: pai.ModelResponse) -> Layout:
+        signed = any(isinstance(part, pai.ThinkingPart) and (part.signature or part.id) for part in response.parts)
+        slots = []
+        for index, part in enumerate(response.parts):
+            if isinstance(part, pai.ThinkingPart) and signed:
+                slots.append(Slot(kind="reasoning", marks=marks_of(part)))
+            elif isinstance(part, pai.TextPart) and part.content:
+                gap = index in self._gaps
+                slots.append(Slot(kind="text", marks=marks_of(part), size=len(part.content) + gap * len(GAP), gap=gap))
+            elif isinstance(part, pai.ToolCallPart):
+                slots.append(Slot(kind="call", marks=marks_of(part)))
+        details = response.provider_details or {}
+        carried = {name: details[name] for name in _CARRIED_DETAILS if details.get(name)}
+        return Layout(slots=slots, marks=to_jsonable_python(carried))
+
+    def _text(self, index: int, text: str) -> list[Delta]:
+        if not text:
+            return []
+        last, self._last_text = self._last_text, (index, self._text_ids.get(index))
+        # Citations cut one sentence into neighbouring parts, which need no gap.
+        if last is None or last[0] == index or last == (index - 1, self._last_text[1]):
+            return [text]
+        self._gaps.add(index)
+        return [GAP + text]
 
     def _more(self, index: int, arguments: object) -> list[Delta]:
         # A provider's own tools stream arguments too, but they are not ours to run.
@@ -112,17 +152,22 @@ def _usage(response: pai.ModelResponse) -> Usage:
     )
 
 
-def _may_be_about_media(error: Exception) -> bool:
-    if isinstance(error, exceptions.ModelHTTPError):
-        return error.status_code in failures.BAD_REQUEST
-    return isinstance(error, NotImplementedError) or not isinstance(error, exceptions.ModelAPIError)
-
-
-def _failure(error: Exception) -> ModelError:
-    if isinstance(error, exceptions.ModelHTTPError) and error.status_code >= 400:
-        return failures.from_status(error.status_code)
-    if isinstance(error, exceptions.ModelTimeoutError | TimeoutError):
-        return failures.timed_out()
-    if isinstance(error, exceptions.ModelConnectionError):
-        return failures.unreachable()
-    return ModelError("The model call failed")
+def _failure(error: Exception) -> Failure:
+    match error:
+        case exceptions.FallbackExceptionGroup():
+            return _failure(error.exceptions[-1])
+        case exceptions.ModelContextWindowExceededError():
+            return failures.overflow()
+        case exceptions.ModelQuotaExceededError():
+            return failures.out_of_credit()
+        case exceptions.ContentFilterError():
+            return failures.filtered(status=400)
+        case exceptions.ModelTimeoutError() | exceptions.ModelRequestTimeout() | TimeoutError():
+            return failures.timed_out()
+        case exceptions.ModelHTTPError() if error.status_code >= 400:
+            return failures.from_error(error.body, error.status_code)
+        case exceptions.ModelRateLimitError():
+            return failures.from_status(429)
+        case exceptions.ModelConnectionError():
+            return failures.unreachable()
+    return Failure("The model call failed", status=400)  # Such as its own refusal of an attachment's type.

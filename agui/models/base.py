@@ -3,7 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Sequence
 from dataclasses import dataclass
-from typing import Any
+
+from agui.protocol import wire
 
 
 class ModelError(Exception):
@@ -18,7 +19,14 @@ class ModelError(Exception):
 class ToolSpec:
     name: str
     description: str
-    parameters: dict[str, Any]
+    parameters: wire.Schema
+
+
+class ModelMessage(wire.Message, total=False):
+    """A message as a model gets it: an assistant's has its reasoning."""
+
+    reasoning: str
+    reasoningSignature: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,8 +39,10 @@ class ModelRequest:
     """
 
     instructions: str
-    messages: Sequence[dict[str, Any]]
+    messages: Sequence[ModelMessage]
     tools: Sequence[ToolSpec] = ()
+    context: str = ""
+    """The end of `instructions`, which quotes the run's context. It changes often, so a model may move it later."""
 
 
 @dataclass(frozen=True, slots=True)

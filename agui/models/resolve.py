@@ -25,7 +25,10 @@ def as_model(model: object) -> Model:
     if isinstance(model, Model):
         return model
     if isinstance(model, str) and ":" not in model:
-        raise TypeError(f"The model {model!r} names no provider; write OpenAIChat({model!r}) or 'provider:{model}'")
+        raise TypeError(
+            f"The model {model!r} names no provider; "
+            f"write OpenAIResponses({model!r}), OpenAIChat({model!r}, base_url=...) or 'provider:{model}'"
+        )
     pydantic_models = sys.modules.get("pydantic_ai.models")  # Whoever holds such an object has imported it.
     if isinstance(model, str) or (pydantic_models and isinstance(model, pydantic_models.Model)):
         try:
@@ -36,6 +39,6 @@ def as_model(model: object) -> Model:
             raise ImportError("A model given as 'provider:name' needs the 'pydantic-ai' extra of agui-server") from None
         return PydanticAIModel(model)
     raise TypeError(
-        "model must be an agui model such as OpenAIChat('gpt-5-mini'), a Pydantic AI model, "
+        "model must be an agui model such as OpenAIResponses(name), a Pydantic AI model, "
         f"or a 'provider:name' string, not {type(model).__name__}"
     )

@@ -5,7 +5,7 @@ import json
 import re
 from collections import deque
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from agui.models.base import CallArguments, CallStart, Delta, Model, ModelError, ModelRequest, Reasoning, Usage
@@ -54,7 +54,7 @@ class ScriptedModel(Model):
         """What the model was sent: the latest `MAX_RECORDED_REQUESTS`, oldest first."""
 
     async def stream(self, request: ModelRequest) -> AsyncGenerator[Sequence[Delta], None]:
-        self.requests.append(ModelRequest(request.instructions, list(request.messages), request.tools))
+        self.requests.append(replace(request, messages=list(request.messages)))
         del self.requests[:-MAX_RECORDED_REQUESTS]
         if not self._steps:
             raise ModelError("The scripted model was called again after its last step")

@@ -2,11 +2,13 @@ import pytest
 
 from agui import After, Agent, Before
 from agui.models import Reply, ScriptedModel, ToolCall
+from tests.agent.strict import assert_strict
 from tests.support.replica import (
     Replica,
     calls_then_report,
     desk,
     elsewhere,
+    user,
 )
 
 
@@ -125,3 +127,43 @@ async def test_a_faulty_hook_fails_the_run(when, hook):
     getattr(agent, when)(hook)
     seen = await Replica(agent).say()
     assert (seen.code, ran, "secret" in str(seen.events)) == ("hook-failed", [], False)
+
+
+async def test_a_hook_chooses_the_messages_of_one_call_and_any_slice_is_put_in_order():
+    agent = Agent("desk", model=ScriptedModel(Reply(calls=[ToolCall("look")], reasoning="Hm"), "Done.", "Again."))
+    agent.tool(name="look")(lambda: "found")
+    agent.before_model(lambda ctx, call: Before(messages=call.messages[-3:] if call.step == 0 else call.messages[1:]))
+    server = Replica(agent)
+    first = await server.say("Look")
+    second = await server.say(messages=[*first.messages, user("More")])
+    _, during, later = (request.messages for request in agent.model.requests)
+    assert_strict(during)
+    assert (during[1]["reasoning"], during[2]["content"]) == ("Hm", "found")
+    assert [message["content"] for message in later] == ["(The conversation begins.)", "Done.", "More"]
+    assert second.messages[: len(first.messages)] == first.messages
+
+
+async def test_a_later_hook_sees_the_messages_of_an_earlier_one():
+    agent = Agent("desk", model=ScriptedModel("Hi."))
+    agent.before_model(lambda ctx, call: Before(messages=[{"role": "user", "content": "Card ****"}]))
+    agent.before_model(lambda ctx, call: Before(messages=call.messages[-20:]))
+    await Replica(agent).say("Card 4242")
+    assert [message["content"] for message in agent.model.requests[0].messages] == ["Card ****"]
+
+
+@pytest.mark.parametrize(
+    "messages",
+    [
+        "text",
+        [7],
+        [{"role": "user"}],
+        [{"role": "system"}],
+        [{"role": "king", "content": "a"}],
+        [{"role": "user", "content": [{"text": "PRIVATE"}]}],
+    ],
+)
+async def test_messages_that_are_none_fail_the_hook(messages, caplog):
+    agent = Agent("desk", model=ScriptedModel("Hi."))
+    agent.before_model(lambda ctx, call: Before(messages=messages))
+    assert (await Replica(agent).say("Hi")).code == "hook-failed"
+    assert "Before(messages=)" in caplog.text and "PRIVATE" not in caplog.text

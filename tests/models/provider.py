@@ -6,7 +6,8 @@ from pathlib import Path
 
 from aiohttp import web
 
-from agui.models import CallArguments, CallStart, ModelRequest, OpenAIChat, Reasoning, ToolSpec, Usage
+from agui.models import CallArguments, CallStart, ModelRequest, OpenAIChat, OpenAIResponses, Reasoning, ToolSpec, Usage
+from agui.models.resolve import as_model
 
 DONE = b"data: [DONE]\n\n"
 REFUND = ToolSpec(
@@ -26,6 +27,11 @@ def capture(name):
 
 def frame(value):
     return f"data: {json.dumps(value)}\n\n".encode()
+
+
+def encoded(events):
+    """Frames that are named for their events' types."""
+    return b"".join(f"event: {event['type']}\n".encode() + frame(event) for event in events)
 
 
 def delta(finish=None, **fields):
@@ -66,6 +72,40 @@ async def start_stream(request, data):
     return response
 
 
+def anthropic(url):
+    """Claude through the Pydantic AI bridge."""
+    from anthropic import AsyncAnthropic
+    from pydantic_ai.models.anthropic import AnthropicModel
+    from pydantic_ai.providers.anthropic import AnthropicProvider
+
+    client = AsyncAnthropic(base_url=url, api_key="mock-key-1", max_retries=0)
+    return as_model(AnthropicModel("claude-sonnet-5-5", provider=AnthropicProvider(anthropic_client=client)))
+
+
+def anthropic_stream(*blocks, **fields):
+    """Blocks are `("think", text, signature)`, `("text", text)` and `("call", id, arguments)`."""
+    usage = {"input_tokens": 1, "output_tokens": 1}
+    message = {"id": "m", "type": "message", "role": "assistant", "model": "claude-sonnet-5-5", "content": []}
+    events = [{"type": "message_start", "message": message | {"usage": usage, **fields}}]
+    for index, (kind, value, *more) in enumerate(blocks):
+        if kind == "think":
+            start = {"type": "thinking", "thinking": "", "signature": ""}
+            deltas = [{"type": "thinking_delta", "thinking": value}, {"type": "signature_delta", "signature": more[0]}]
+        elif kind == "text":
+            start, deltas = {"type": "text", "text": ""}, [{"type": "text_delta", "text": value}]
+        else:
+            start = {"type": "tool_use", "id": value, "name": "issue_refund", "input": {}}
+            deltas = [{"type": "input_json_delta", "partial_json": more[0]}]
+        events.append({"type": "content_block_start", "index": index, "content_block": start})
+        events += [{"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas]
+        events.append({"type": "content_block_stop", "index": index})
+    events += [
+        {"type": "message_delta", "delta": {"stop_reason": "end_turn"}, "usage": usage},
+        {"type": "message_stop"},
+    ]
+    return encoded(events)
+
+
 class Provider:
     """`replies` are played in order, and the last repeats. Each is a stream's bytes or an aiohttp handler."""
 
@@ -90,6 +130,10 @@ class Provider:
     def model(self, *replies, name="m", **options):
         self.replies = list(replies) or self.replies
         return OpenAIChat(name, base_url=f"{self.url}/v1", **options)
+
+    def responses(self, *replies, name="m", **options):
+        self.replies = list(replies) or self.replies
+        return OpenAIResponses(name, base_url=f"{self.url}/v1", **options)
 
     async def _handle(self, request):
         self.requests.append(request)

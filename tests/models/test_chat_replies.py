@@ -7,13 +7,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from agui.models import ModelError, Usage
-from agui.models._chat_reply import ReplyReader
+from agui.models._chat_reply import ChatReader, Spelling
 from agui.protocol.sse import SSEDecoder
 from tests.models.provider import DONE, STOP, Heard, capture, delta, fragment, frame, hear, status
 
 
 def read(pieces):
-    decoder, reader, heard = SSEDecoder(), ReplyReader(), Heard()
+    decoder, reader, heard = SSEDecoder(), ChatReader(Spelling()), Heard()
     for piece in pieces:
         heard.add(reader.feed(decoder.feed(piece)))
     heard.add(reader.end())
@@ -155,9 +155,8 @@ def test_counts_are_raised_to_include_their_parts():
 
 
 def test_a_signature_that_is_not_text_is_dropped():
-    deltas = []
     call = {"function": {"name": "f", "arguments": A[2]}, "extra_content": {"google": {"thought_signature": {"a": 1}}}}
-    ReplyReader().read({"choices": [{"delta": {"tool_calls": [call]}}]}, deltas)
+    deltas = ChatReader(Spelling()).read_whole({"choices": [{"delta": {"tool_calls": [call]}}]})
     assert [item.signature for item in deltas] == [None, None]
 
 
@@ -207,7 +206,7 @@ async def test_a_failure_keeps_the_text_before_it_and_is_not_retried(provider, f
 )
 async def test_http_200_without_a_reply_is_no_success(provider, body):
     with pytest.raises(ModelError):
-        await hear(provider.model(status(200, body)))
+        await hear(provider.model(status(200, body), retries=0))
 
 
 def test_a_reply_that_ends_for_calls_and_holds_nothing_is_no_success():

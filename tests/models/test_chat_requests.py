@@ -192,8 +192,8 @@ async def test_a_model_that_refuses_an_image_gets_a_note_instead(provider):
 async def test_a_tools_image_follows_all_of_the_turns_results(provider):
     await hear(provider.model(), result("c1", [PNG]), result("c2"), user("And?"))
     messages = provider.bodies[0]["messages"]
-    assert [message["role"] for message in messages] == ["tool", "tool", "user", "user"]
-    assert messages[2]["content"][1] == PNG_SENT
+    assert [message["role"] for message in messages] == ["tool", "tool", "user"]
+    assert messages[2]["content"][1:] == [PNG_SENT, {"type": "text", "text": "And?"}]
 
 
 async def test_half_an_emoji_is_replaced_and_other_text_is_kept(provider):

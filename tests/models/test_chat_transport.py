@@ -8,7 +8,7 @@ from email.utils import formatdate
 
 import pytest
 
-from agui.models import ModelError, ModelRequest, OpenAIChat, openai_chat
+from agui.models import ModelError, ModelRequest, OpenAIChat, _http_model
 from tests.models.provider import HELLO, STOP, delta, hear, start_stream, status, user
 from tests.support.redis_server import free_port
 
@@ -23,7 +23,7 @@ def waits(monkeypatch):
             seen.append(seconds)
         await sleep(0)
 
-    monkeypatch.setattr(openai_chat.asyncio, "sleep", record)
+    monkeypatch.setattr(_http_model.asyncio, "sleep", record)
     return seen
 
 
@@ -51,7 +51,7 @@ async def test_retry_after_is_honoured(provider, waits, header):
     [
         (status(503, retry_after="soon"), 3, "HTTP 503"),
         (status(429, retry_after="3600"), 1, "limiting requests"),
-        (status(429, '{"error": {"code": "insufficient_quota"}}'), 1, "limiting requests"),
+        (status(429, '{"error": {"code": "insufficient_quota"}}'), 1, "out of credit"),
         (status(401), 1, "check the API key"),
         (status(400), 1, "HTTP 400"),
         (status(307, location="/elsewhere"), 1, "HTTP 307"),
@@ -173,7 +173,7 @@ async def test_a_server_that_stays_open_after_done_does_not_hold_the_reply(provi
 
 
 async def test_an_endless_frame_is_refused(provider):
-    endless = b"data: " + b"x" * (openai_chat.MAX_FRAME_BYTES + 1)
+    endless = b"data: " + b"x" * (_http_model.MAX_FRAME_BYTES + 1)
     with pytest.raises(ModelError, match="could not be read"):
         await hear(provider.model(lambda request: stay_open(request, asyncio.Event(), endless)))
 

@@ -1,22 +1,21 @@
-"""OpenAIChat, and Pydantic AI's Anthropic and OpenAI Responses models, against aimock."""
+"""Our two models, and Pydantic AI's Anthropic and OpenAI Responses models, against aimock."""
 
 import json
 import subprocess
 import sys
 
 import pytest
-from anthropic import AsyncAnthropic
 from openai import AsyncOpenAI
-from pydantic_ai.models.anthropic import AnthropicModel
 from pydantic_ai.models.function import DeltaToolCall, FunctionModel
 from pydantic_ai.models.openai import OpenAIResponsesModel
 from pydantic_ai.models.test import TestModel
-from pydantic_ai.providers.anthropic import AnthropicProvider
 from pydantic_ai.providers.openai import OpenAIProvider
 
-from agui.models import ModelError, OpenAIChat, ScriptedModel
+from agui import Agent
+from agui.models import ModelError, OpenAIChat, OpenAIResponses, ScriptedModel, ToolSpec
 from agui.models.resolve import as_model
-from tests.models.provider import REFUND, attachment, capture, hear, result, status, user
+from agui.testing import TestClient
+from tests.models.provider import REFUND, anthropic, anthropic_stream, attachment, capture, hear, result, status, user
 from tests.support.aimock import AIMock
 
 ORDERS = [{"order_id": "A1", "amount": 20}, {"order_id": "B2", "amount": 30}]
@@ -35,9 +34,8 @@ def chat(url):
     return OpenAIChat("m", base_url=f"{url}/v1", retries=0)
 
 
-def anthropic(url):
-    client = AsyncAnthropic(base_url=url, api_key="mock", max_retries=0)
-    return as_model(AnthropicModel("claude-sonnet-5-5", provider=AnthropicProvider(anthropic_client=client)))
+def our_responses(url):
+    return OpenAIResponses("m", base_url=f"{url}/v1", retries=0)
 
 
 def responses(url):
@@ -51,7 +49,7 @@ def mock():
         yield mock
 
 
-@pytest.fixture(params=[chat, anthropic, responses])
+@pytest.fixture(params=[chat, our_responses, anthropic, responses])
 def model(request, mock):
     return request.param(mock.url)
 
@@ -86,7 +84,7 @@ async def test_failures(model, prompt, message):
 async def test_anthropic_gets_its_signed_thinking_back(mock, provider):
     thought = (await hear(anthropic(mock.url), user("think"))).message()
     provider.replies = [capture("anthropic")]
-    for message in (thought, thought | {"reasoningSignature": "pai1:{"}):
+    for message in (thought, thought | {"reasoningSignature": "pai2:{"}):
         await hear(anthropic(provider.url), user("think"), message, user("Sure?"))
     signed, damaged = (body["messages"][1]["content"] for body in provider.bodies)
     assert signed[0] == {"type": "thinking", "thinking": "Hm", "signature": "SIG"}
@@ -151,8 +149,8 @@ async def test_a_string_is_resolved_by_pydantic_ai(mock, monkeypatch):
 def test_our_models_pass_and_other_things_are_named():
     ours = ScriptedModel()
     assert as_model(ours) is ours
-    with pytest.raises(TypeError, match=r"OpenAIChat\('gpt-5-mini'\)"):
-        as_model("gpt-5-mini")
+    with pytest.raises(TypeError, match=r"OpenAIResponses\('m'\)"):
+        as_model("m")
     with pytest.raises(TypeError, match="not NoneType"):
         as_model(None)
 
@@ -162,3 +160,64 @@ def test_a_missing_extra_is_named():
     assert (
         "'pydantic-ai' extra" in subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stderr
     )
+
+
+INTERLEAVED = [
+    ("think", "One", "S1"),
+    ("text", "First."),
+    ("call", "c1", "{}"),
+    ("think", "Two", "S2"),
+    ("text", "Next."),
+    ("call", "c2", "{}"),
+]
+
+
+@pytest.mark.parametrize("blocks", [INTERLEAVED, [block for block in INTERLEAVED if block[0] != "think"]])
+async def test_a_reply_goes_back_in_its_own_order_and_a_failed_tool_is_an_error(provider, blocks):
+    provider.replies = [anthropic_stream(*blocks), anthropic_stream(("text", "Done."))]
+    agent, outcomes = Agent("desk", model=anthropic(provider.url)), [1, 0]
+    agent.tool(name="issue_refund", approval=True)(lambda: 1 / outcomes.pop())
+    chat = TestClient(agent)
+    assert (await chat.send("Refund")).text == "First.\n\nNext."
+    await chat.approve()
+    _, reply, results = provider.bodies[1]["messages"]
+    assert [block.get("thinking") or block.get("text") or block["id"] for block in reply["content"]] == [
+        block[1] for block in blocks
+    ]
+    assert sorted(block["is_error"] for block in results["content"]) == [False, True]
+
+
+async def test_neighbouring_texts_are_one_sentence(provider):
+    provider.replies = [anthropic_stream(("text", "It is "), ("text", "blue."))]
+    assert (await hear(anthropic(provider.url))).text == "It is blue."
+
+
+async def test_a_signature_from_before_order_was_kept_still_goes_back(provider):
+    provider.replies = [capture("anthropic")]
+    signature = 'pai1:{"thoughts":[{"provider_name":"anthropic","content":"Hm","signature":"SIG"}]}'
+    await hear(
+        anthropic(provider.url),
+        user("a"),
+        {"id": "a", "role": "assistant", "content": "Yes", "reasoningSignature": signature},
+        user("b"),
+    )
+    assert [block.get("signature") or block["text"] for block in provider.bodies[0]["messages"][1]["content"]] == [
+        "SIG",
+        "Yes",
+    ]
+
+
+async def test_anthropics_word_that_it_dropped_thinking_reaches_later_requests(provider):
+    dropped = [{"type": "thinking_dropped", "reason": "prefix_binding_mismatch", "path": "messages.1.content.0"}]
+    provider.replies = [anthropic_stream(("text", "Yes"), input_transformations=dropped)]
+    model = anthropic(provider.url)
+    await hear(model, user("Hi"), (await hear(model)).message(), user("Sure?"))
+    assert provider.bodies[1]["thinking"]["block_binding"] == {"prefix_mismatch_behavior": "drop_block"}
+
+
+async def test_the_bridge_maps_tool_names_and_tells_file_names(provider):
+    provider.replies = [anthropic_stream(("call", "c", "{}"))]
+    pdf = attachment("document", "data", "aGk=", "application/pdf") | {"metadata": {"filename": "May.pdf"}}
+    heard = await hear(anthropic(provider.url), user([pdf]), tools=[ToolSpec("issue.refund", "", {})])
+    assert (provider.bodies[0]["tools"][0]["name"], heard.called[0][1]) == ("issue_refund", "issue.refund")
+    assert "May.pdf" in str(provider.bodies[0]["messages"])

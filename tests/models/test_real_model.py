@@ -10,7 +10,7 @@ import pytest
 
 from agui import Agent
 from agui.client import RunError
-from agui.models import OpenAIChat
+from agui.models import OpenAIChat, OpenAIResponses
 from agui.testing import TestClient
 from tests.models.provider import attachment
 from tests.support.redis_server import free_port
@@ -40,13 +40,15 @@ def base_url():
             process.kill()
 
 
-def model(base_url, **settings):
-    return OpenAIChat("smol", base_url=base_url, settings={"temperature": 0, "max_tokens": 120} | settings)
+@pytest.fixture(params=[(OpenAIChat, "max_tokens"), (OpenAIResponses, "max_output_tokens")], ids=["chat", "responses"])
+def model(request, base_url):
+    api, limit = request.param
+    return lambda tokens=120, **more: api("smol", base_url=base_url, settings={"temperature": 0, limit: tokens} | more)
 
 
-async def test_a_real_call_pauses_and_runs_once_when_approved(base_url):
+async def test_a_real_call_pauses_and_runs_once_when_approved(model):
     # No instructions and no parallel calls: with either, a model this small fails to make the call.
-    agent = Agent("desk", model=model(base_url, parallel_tool_calls=False))
+    agent = Agent("desk", model=model(parallel_tool_calls=False))
     refunds = []
 
     @agent.tool(approval=True)
@@ -65,9 +67,17 @@ async def test_a_real_call_pauses_and_runs_once_when_approved(base_url):
     assert list(resumed.tool_results.values()) == ["Refunded."]
 
 
-async def test_a_text_only_model_answers_despite_an_image_and_a_cut_reply_fails(base_url):
-    chat = TestClient(Agent("poet", model=model(base_url, max_tokens=4)))
+async def test_a_text_only_model_answers_despite_an_image_and_a_cut_reply_fails(model):
+    chat = TestClient(Agent("poet", model=model(4)))
     with pytest.raises(RunError) as error:
         await chat.send([{"type": "text", "text": "Write a poem."}, attachment("image", "data", "aGk=", "image/png")])
     assert error.value.code == "model-truncated"
     assert error.value.turn.text
+
+
+async def test_a_conversation_goes_on_after_a_message_that_overflows(model):
+    chat = TestClient(Agent("poet", model=model(stop=["."], tokens=200)))
+    with pytest.raises(RunError) as error:
+        await chat.send("many words " * 2000)
+    assert error.value.code == "model-context-overflow"
+    assert (await chat.send("Say hello.")).text

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from agui.models import ModelRequest, Reply, ToolCall
+from agui.protocol import wire
 from agui_server.demo.orders import ORDERS
 
 EXAMPLES = (
@@ -100,20 +101,20 @@ def _describe(result: _Result) -> str:
     return f"I cannot confirm {subject}. {result.text}"
 
 
-def _current_turn(messages: Sequence[dict[str, Any]]) -> tuple[str, list[_Result]]:
+def _current_turn(messages: Sequence[wire.Message]) -> tuple[str, list[_Result]]:
     """The last user message, and the results of the calls made since."""
     start = max(position for position, message in enumerate(messages) if message["role"] == "user")
     turn = messages[start:]
     calls = {call["id"]: call["function"] for message in turn for call in message.get("toolCalls", ())}
     results = []
     for message in turn:
-        if call := calls.get(message.get("toolCallId")):
+        if call := calls.get(message.get("toolCallId", "")):
             order_id = str(_as_object(call["arguments"]).get("order_id", "unknown"))
             results.append(_Result(call["name"], order_id, _text_of(message)))
     return _text_of(turn[0]), results
 
 
-def _text_of(message: dict[str, Any]) -> str:
+def _text_of(message: wire.Message) -> str:
     content = message["content"]
     return content if isinstance(content, str) else " ".join(part.get("text", "") for part in content)
 
