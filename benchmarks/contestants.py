@@ -42,6 +42,7 @@ _SERVE = [*AGUI, "serve", "benchmarks.apps.with_agui:agent"]
 CONTESTANTS = {
     "floor": Contestant("Floor", _on_uvicorn("floor")),
     "agui": Contestant("agui", _SERVE, "/agents/bench"),
+    "responses": Contestant("agui, Responses", _SERVE, "/agents/bench", {"BENCH_RESPONSES": "1"}),
     "proxy": Contestant("agui proxy", [*AGUI, "proxy", "{mock}/agui"], "/agents/agent"),
     "durable": Contestant("agui, durable", _SERVE, "/agents/bench", {"AGUI_DURABLE": "1"}),
     "fastapi": Contestant("FastAPI by hand", _on_uvicorn("with_fastapi")),

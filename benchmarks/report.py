@@ -50,6 +50,7 @@ TARGETS = [
     _cheaper("Memory for a stream", "stream_kb", "fastapi", 1),
     _cheaper("Memory for a stream", "stream_kb", "pydantic-ai", 3),
     _cheaper("Start to first answer", "startup_s", "fastapi", 2),
+    Target("Paced: Responses ÷ agui", ("paced_us", "responses"), ("paced_us", "agui"), 1.2, at_most=True),
     Target("Paced: proxy ÷ agui", ("paced_us", "proxy"), ("paced_us", "agui"), 1.25, at_most=True),
     Target("Paced: durable ÷ agui", ("paced_us", "durable"), ("paced_us", "agui"), 2, at_most=True),
     Target(

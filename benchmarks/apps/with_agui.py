@@ -1,7 +1,10 @@
-from agui import Agent
-from agui.models import OpenAIChat
+import os
 
-agent = Agent("bench", model=OpenAIChat("gpt-4o"))
+from agui import Agent
+from agui.models import OpenAIChat, OpenAIResponses
+
+api = OpenAIResponses if os.environ.get("BENCH_RESPONSES") else OpenAIChat
+agent = Agent("bench", model=api("gpt-4o"))
 
 
 @agent.tool(approval=True)

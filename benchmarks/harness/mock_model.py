@@ -1,4 +1,4 @@
-"""A mock model: OpenAI's chat completions at /v1, and the same text as AG-UI events at /agui.
+"""A mock model: OpenAI's chat completions and Responses at /v1, and the same text as AG-UI events at /agui.
 
 It sends one HTTP chunk for each delta, and waits for a slow reader. The last user message is its script:
 
@@ -26,6 +26,7 @@ Json = dict[str, Any]
 _HEAD = b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n"
 _END = b"0\r\n\r\n"
 _DELTAS_PER_WRITE = 250
+_ITEM_ID = "msg_" + "0123456789" * 5
 
 
 def http_chunk(data: bytes) -> bytes:
@@ -51,6 +52,16 @@ def _completion(delta: Json, finish: str | None = None) -> bytes:
 
 def _chat_text(text: str) -> bytes:
     return _completion({"content": text})
+
+
+def _named(name: str, **fields: object) -> bytes:
+    event = orjson.dumps({"type": f"response.{name}", "sequence_number": 1, **fields})
+    return http_chunk(b"event: response.%b\ndata: %b\n\n" % (name.encode(), event))
+
+
+def _response_text(text: str) -> bytes:
+    place = {"item_id": _ITEM_ID, "output_index": 0, "content_index": 0}
+    return _named("output_text.delta", **place, delta=text, logprobs=[], obfuscation="0123456789ab")
 
 
 def _event_text(text: str) -> bytes:
@@ -114,13 +125,14 @@ class Connection(asyncio.Protocol):
     async def _answer(self, body: bytearray) -> None:
         try:
             request = orjson.loads(body)
-            last = request["messages"][-1]
-            script = {"verb": "answer"} if last["role"] == "tool" else _read_script(last)
+            last = (request.get("input") or request["messages"])[-1]
+            script = {"verb": "answer"} if last.get("role", "tool") == "tool" else _read_script(last)
             if script["verb"] == "raw":
                 pieces = map(bytes.fromhex, filter(None, script["hex"].split(",")))
                 await self._write(_HEAD + b"".join(map(http_chunk, pieces)) + _END)
             else:
-                await (self._run if self._path == b"/agui" else self._chat)(request, script)
+                routes = {b"/agui": self._run, b"/v1/responses": self._respond}
+                await routes.get(self._path, self._chat)(request, script)
         except (ValueError, LookupError):  # A fuzzer's request.
             self._transport.write(b"HTTP/1.1 400 Bad Request\r\ncontent-length: 0\r\n\r\n")
             self._transport.close()
@@ -138,6 +150,19 @@ class Connection(asyncio.Protocol):
             await self._stream(script, _chat_text)
         finish = "tool_calls" if script["verb"] == "call" else "stop"
         await self._write(_completion({}, finish) + http_chunk(b"data: [DONE]\n\n") + _END)
+
+    async def _respond(self, request: Json, script: dict[str, str]) -> None:
+        item: Json = {"type": "message", "id": _ITEM_ID, "role": "assistant", "content": []}
+        if script["verb"] == "call":
+            call = {"call_id": f"call_{time.monotonic_ns()}", "name": script["name"]}
+            item = {"type": "function_call", **call, "arguments": orjson.dumps({"ticket": script["ticket"]}).decode()}
+        await self._write(_HEAD + _named("output_item.added", output_index=0, item=item))
+        if script["verb"] == "answer":
+            await self._write(_response_text(f"Read {len(request['input'])} messages."))
+        elif script["verb"] != "call":
+            await self._stream(script, _response_text)
+        ending = _named("completed", response={"status": "completed", "output": [item]})
+        await self._write(_named("output_item.done", output_index=0, item=item) + ending + _END)
 
     async def _run(self, request: Json, script: dict[str, str]) -> None:
         run = {"threadId": request["threadId"], "runId": request["runId"]}
