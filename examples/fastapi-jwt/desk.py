@@ -16,7 +16,7 @@ def script(request: ModelRequest) -> str | ToolCall:
     return ToolCall("refund", {"order_id": order[0]}) if order else 'Try "Refund order A1".'
 
 
-# For a real model: model=OpenAIChat("gpt-5-mini")
+# For a real model: model=OpenAIResponses(NAME), from agui.models
 agent = Agent("desk", model=ScriptedModel(script), instructions="You refund orders.", examples=["Refund order A1"])
 
 

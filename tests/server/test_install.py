@@ -1,15 +1,23 @@
-"""A wheel and a git URL install and serve outside the checkout. Dependencies come from this environment."""
+"""A wheel and a git URL install and serve outside the checkout."""
 
+import asyncio
+import re
 import shutil
 import subprocess
 import sys
 import sysconfig
+import tomllib
 import venv
+from importlib.metadata import distribution
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
 
+from tests.models.provider import Provider
+from tests.models.responses import StrictResponses, called, said, thought
 from tests.server.wire import ask, http, interrupts_of, run
+from tests.support.clients import CLIENTS, approve, open_chat
 from tests.support.serving import ROOT, serving
 
 PIP = (sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check")
@@ -48,21 +56,83 @@ def git_url(project):
     return f"git+{project.as_uri()}"
 
 
-@pytest.mark.parametrize("package", [wheel, git_url])
-def test_an_installed_copy_serves_the_demo_and_the_playground(package, tmp_path):
-    home = tmp_path / "venv"
+def lend_dependencies(site):
+    """Link in what the package declares, and nothing else of this environment, so that no registry is needed."""
+    wanted, seen = (
+        [Requirement(line) for line in tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]],
+        set(),
+    )
+    for requirement in wanted:
+        if requirement.marker and not requirement.marker.evaluate({"extra": ""}):
+            continue
+        found = distribution(requirement.name)
+        if found.name not in seen:
+            seen.add(found.name)
+            wanted += map(Requirement, found.requires or ())
+            for file in found.files:
+                if ".." not in file.parts and not (site / file).exists():
+                    (site / file).parent.mkdir(parents=True, exist_ok=True)
+                    (site / file).symlink_to(file.locate())
+
+
+def install(package, folder):
+    """A new environment with only the package and its dependencies. Returns its `agui` command."""
+    home = folder / "venv"
     venv.create(home, symlinks=True)
     site = Path(sysconfig.get_path("purelib", "venv", {"base": home}))
-    # A folder named in a .pth file lends its packages, but not its own .pth files, so not the editable checkout.
-    (site / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
-    project = copy_of_the_project(tmp_path / "project")
-    python = home / "bin/python"
-    install = ("install", *OFFLINE, "--ignore-installed", "--no-compile", package(project))
-    subprocess.run([python, *PIP[1:], *install], check=True)
+    lend_dependencies(site)
+    project, python = copy_of_the_project(folder / "project"), home / "bin/python"
+    built = package(project)
+    # pip itself is not in the new environment, nor is the tool that builds a git URL.
+    subprocess.run([*PIP, "wheel", *OFFLINE, "--wheel-dir", folder / "wheels", built], check=True)
+    subprocess.run(
+        [*PIP, "--python", python, "install", "--no-index", "--no-compile", *(folder / "wheels").iterdir()], check=True
+    )
     shutil.rmtree(project)
 
     where = "import agui, agui_server; print(agui.__file__, agui_server.__file__)"
     assert all(Path(file).is_relative_to(site) for file in subprocess.getoutput(f"{python} -Ic '{where}'").split())
-    with serving(command=(home / "bin/agui", "serve"), env={"PYTHONPATH": None}) as served:
+    assert subprocess.run([python, "-Ic", "import openai"], capture_output=True).returncode
+    return home / "bin/agui"
+
+
+@pytest.mark.parametrize("package", [wheel, git_url])
+def test_an_installed_copy_serves_the_demo_and_the_playground(package, tmp_path):
+    with serving(command=(install(package, tmp_path), "serve"), env={"PYTHONPATH": None}) as served:
         assert len(interrupts_of(run(served.agent_url("demo"), ask("Refund order A1")))) == 1
         assert "<html" in http.get(served.url).text
+
+
+def desk_script(body):
+    results = [item["output"] for item in body["input"] if item["type"] == "function_call_output"]
+    if len(results) == 2:
+        return [thought(), said(results[1], "final_answer")]
+    if results:
+        return [
+            thought("It is due."),
+            said("One moment.", "commentary"),
+            called("issue_refund", order_id="A1", amount=80),
+        ]
+    return [thought(), called("lookup_order", order_id="A1")]
+
+
+async def test_the_readmes_agent_goes_through_an_approval_in_every_client(tmp_path):
+    [example] = re.findall(r"^```python\n(.*?)^```", (ROOT / "README.md").read_text(), re.MULTILINE | re.DOTALL)
+    (tmp_path / "app.py").write_text(example)
+    api, encrypted = StrictResponses(desk_script, key="sk-test"), {}
+
+    def use(provider):
+        env = {"PYTHONPATH": None, "OPENAI_API_KEY": "sk-test", "OPENAI_BASE_URL": f"{provider.url}/v1"}
+        with serving(command=(install(wheel, tmp_path), "serve", f"{tmp_path}/app.py:agent"), env=env) as served:
+            for client in CLIENTS:
+                with open_chat(client, served.agent_url("desk")) as chat:
+                    assert len(chat.send("Refund order A1").pauses) == 1
+                    view = chat.answer(approve())
+                    assert (view.errors, view.text) == ([], "Refunded 80 on A1")
+                    encrypted[client] = sum("encrypted_content" in item for item in provider.bodies[-1]["input"])
+                    assert chat.send("Thanks").errors == []
+
+    async with Provider() as provider:
+        provider.replies = [api]
+        await asyncio.to_thread(use, provider)
+    assert (api.refusals, encrypted) == ([], dict.fromkeys(CLIENTS, 2))

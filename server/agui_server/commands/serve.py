@@ -1,12 +1,18 @@
 """`agui serve`: serves agents named as targets, or the demo."""
 
 import argparse
+import os
+from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
 
 from agui_server.app import Server
 from agui_server.errors import SetupError
 from agui_server.launch.flags import add_server_flags
 from agui_server.launch.process import launch
 from agui_server.launch.targets import load_target, target_file
+
+if TYPE_CHECKING:
+    from agui.models import Model
 
 SCRIPTED_NOTE = (
     'The demo\'s model is scripted, so it needs no key. Try "Refund order A1".\n'
@@ -26,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--base-url",
         metavar="URL",
-        help="that model's chat-completions API. It is sent no key; for one that needs a key, set OPENAI_BASE_URL",
+        help="that model's API, if not OpenAI's. It is sent no key; for one that needs a key, set OPENAI_BASE_URL",
     )
     parser.add_argument("--scenarios", action="store_true", help="serve fixed streams to test a client against")
     add_server_flags(parser)
@@ -63,9 +69,17 @@ def _demo(args: argparse.Namespace) -> object:
 
     if not args.model:
         return make_demo()
-    from agui.models import OpenAIChat
-
     try:
-        return make_demo(OpenAIChat(args.model, base_url=args.base_url))
+        return make_demo(named_model(args.model, args.base_url))
     except ValueError as error:
         raise SetupError(f"--model or --base-url: {error}") from None
+
+
+def named_model(name: str, base_url: str | None) -> "Model":
+    """The Responses API for OpenAI itself, whose models take tools no other way; chat completions for the rest."""
+    from agui.models import OpenAIChat, OpenAIResponses
+
+    model = OpenAIResponses(name, base_url=base_url)
+    route = urlsplit((base_url or os.environ.get("OPENAI_BASE_URL", "")).strip()).path.rstrip("/")
+    needs_it = model.provider == "openai" or model._profile.chat_refuses_tools or route.endswith("/responses")
+    return model if needs_it else OpenAIChat(name, base_url=base_url)
