@@ -5,10 +5,11 @@ from collections.abc import AsyncGenerator, Sequence
 from typing import Unpack
 
 from agui._in_process import local_runner, own_source
+from agui._servable import Servable
 from agui.client.conversation import Conversation, ThreadOptions
-from agui.client.requests import Wire
 from agui.conformance import assert_conformant
-from agui.protocol import codec
+from agui.protocol import codec, wire
+from agui.protocol.reading import read_input
 from agui.runtime.source import ANONYMOUS, Caller
 from agui.stores import Store
 
@@ -27,7 +28,7 @@ class TestClient(Conversation):
 
     def __init__(
         self,
-        agent: object,
+        agent: Servable,
         *,
         caller: Caller = ANONYMOUS,
         secret: str | Sequence[str] | None = None,
@@ -56,18 +57,18 @@ class TestClient(Conversation):
         if self._owns_store:
             await self._runner.store.close()
 
-    async def _exchange(self, request: Wire) -> AsyncGenerator[Sequence[object], None]:
+    async def _exchange(self, request: wire.RunInput) -> AsyncGenerator[Sequence[object], None]:
         sent: asyncio.Queue[bytes | None] = asyncio.Queue()
 
-        async def sink(events: list[Wire]) -> None:
+        async def sink(events: list[wire.Event]) -> None:
             sent.put_nowait(codec.dumps(events))  # As on the wire: what is not JSON fails here too.
             await asyncio.sleep(0)
 
-        asked = codec.loads(codec.dumps(request))
+        asked = read_input(codec.dumps(request))
         answerer = self.approver if request["resume"] else None
         task = self._runner.start(self._source, asked, caller=self.caller, answerer=answerer, sink=sink)
         task.done.add_done_callback(lambda _: sent.put_nowait(None))
-        events: list[Wire] = []
+        events: list[wire.Event] = []
         try:
             while (batch := await sent.get()) is not None:
                 events += (received := codec.loads(batch))

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack
 
 from agui.client.errors import RunError
 from agui.client.interrupts import OpenInterrupt, resume_entries
-from agui.client.requests import Content, Items, Wire, as_json, new_id, new_request
+from agui.client.requests import Content, Items, as_json, new_id, new_request
 from agui.client.turn import Turn, TurnReader, typed
-from agui.protocol import codec
+from agui.protocol import codec, wire
 from agui.protocol.fold import Fold
 from agui.protocol.inputs import ResumeEntry
 from agui.protocol.messages import ToolCall
@@ -37,7 +37,7 @@ class Conversation(ABC):
         if unknown := options.keys() - ThreadOptions.__annotations__.keys():
             raise TypeError(f"Unknown option {min(unknown)!r}")
         self.thread_id = options.get("thread_id") or new_id()
-        self.messages: list[Wire] = new_request(self.thread_id, options.get("messages", ()))["messages"]
+        self.messages = new_request(self.thread_id, options.get("messages", ()))["messages"]
         """The history in wire form, which is plain JSON."""
         self.state: Any = options.get("state")
         self.tools = list(options.get("tools", ()))
@@ -66,11 +66,11 @@ class Conversation(ABC):
         async with aclosing(batches), aclosing(typed(event) async for batch in batches for event in batch) as events:
             yield events
 
-    async def approve(self, *, payload: Any = None) -> Turn:
+    async def approve(self, *, payload: object = None) -> Turn:
         """Approve all that is open."""
         return await self.resume(*(interrupt.approve(payload=payload) for interrupt in self._open()))
 
-    async def deny(self, reason: str | None = None, *, payload: Any = None) -> Turn:
+    async def deny(self, reason: str | None = None, *, payload: object = None) -> Turn:
         """Deny all that is open."""
         return await self.resume(*(interrupt.deny(reason, payload=payload) for interrupt in self._open()))
 
@@ -78,15 +78,15 @@ class Conversation(ABC):
         """Close all that is open without an answer."""
         return await self.resume(*(interrupt.cancel() for interrupt in self._open()))
 
-    async def edit(self, arguments: Mapping[str, Any], *, payload: Any = None) -> Turn:
+    async def edit(self, arguments: Mapping[str, object], *, payload: object = None) -> Turn:
         """Approve the one open call, with these in place of all its arguments."""
         return await self.resume(self._open()[0].edit(arguments, payload=payload))
 
-    async def answer(self, value: Any) -> Turn:
+    async def answer(self, value: object) -> Turn:
         """Answer the one open question."""
         return await self.resume(self._open()[0].answer(value))
 
-    def add_result(self, call: ToolCall | str, value: Any = "", *, error: str | None = None) -> None:
+    def add_result(self, call: ToolCall | str, value: object = "", *, error: str | None = None) -> None:
         """Add a frontend tool's result to the history, for the next request. Anything but text is sent as JSON."""
         call_id = call if isinstance(call, str) else call.id
         content = value if isinstance(value, str) else codec.dumps_text(as_json(value))
@@ -109,7 +109,7 @@ class Conversation(ABC):
         await self.close()
 
     @abstractmethod
-    def _exchange(self, request: Wire) -> AsyncGenerator[Sequence[object], None]:
+    def _exchange(self, request: wire.RunInput) -> AsyncGenerator[Sequence[object], None]:
         """Send one request, and yield the reply's parsed frames in batches."""
 
     def _open(self) -> list[OpenInterrupt]:
@@ -123,7 +123,9 @@ class Conversation(ABC):
         assert self.turn is not None
         return self.turn
 
-    async def _run(self, content: Content | None, answers: Iterable[ResumeEntry]) -> AsyncGenerator[list[Wire], None]:
+    async def _run(
+        self, content: Content | None, answers: Iterable[ResumeEntry]
+    ) -> AsyncGenerator[list[wire.Event], None]:
         if self._running:
             raise RuntimeError("This conversation already has a run in progress")
         request = new_request(
@@ -137,7 +139,7 @@ class Conversation(ABC):
             resume=resume_entries(self.interrupts, answers),
         )
         reader = TurnReader(request)
-        ending: list[Wire] = []
+        ending: list[wire.Event] = []
         self._running = True
         try:
             async with aclosing(self._exchange(request)) as batches:

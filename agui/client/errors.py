@@ -2,12 +2,18 @@
 
 from typing import TYPE_CHECKING
 
+from agui.interrupts.refusal import Refusal
+
 if TYPE_CHECKING:
     from agui.client.turn import Turn
 
 
 class ClientError(Exception):
     """The root of this package's errors."""
+
+
+class ClientRefusal(ClientError, Refusal):
+    """The answers do not match what is open, so nothing was sent."""
 
 
 class HTTPError(ClientError):

@@ -6,8 +6,7 @@ from typing import Unpack
 from agui._http import Endpoint, read_at_most
 from agui.client.conversation import Conversation, ThreadOptions
 from agui.client.errors import HTTPError, StreamError
-from agui.client.requests import Wire
-from agui.protocol import codec
+from agui.protocol import codec, wire
 from agui.protocol.sse import Frame, FrameTooLarge, SSEDecoder
 
 _MAX_ERROR_BYTES = 64 * 1024
@@ -33,11 +32,11 @@ class Client(Conversation):
     async def close(self) -> None:
         await self._endpoint.close()
 
-    async def _exchange(self, request: Wire) -> AsyncGenerator[Sequence[object], None]:
+    async def _exchange(self, request: wire.RunInput) -> AsyncGenerator[Sequence[object], None]:
         from aiohttp import ClientError
 
         # Servers from before 1.0 require these two, and some take any `resume` for a resume.
-        body: Wire = {"state": {}, "forwardedProps": {}, **request}
+        body: wire.RunInput = {"state": {}, "forwardedProps": {}, **request}
         if not body["resume"]:
             del body["resume"]
         try:

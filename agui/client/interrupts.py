@@ -7,9 +7,10 @@ from typing import Any
 
 from pydantic import Field
 
-from agui.client.requests import Wire, as_json
-from agui.interrupts.refusal import INCOMPLETE, Refusal
-from agui.protocol import codec
+from agui.client.errors import ClientRefusal
+from agui.client.requests import as_json
+from agui.interrupts.refusal import INCOMPLETE
+from agui.protocol import codec, wire
 from agui.protocol.inputs import ResumeEntry
 from agui.protocol.outcomes import Interrupt
 
@@ -20,50 +21,52 @@ class OpenInterrupt(Interrupt):
     tool_name: str | None = Field(default=None, exclude=True)
     arguments: Any = Field(default=None, exclude=True)
 
-    def approve(self, *, payload: Any = None) -> ResumeEntry:
+    def approve(self, *, payload: object = None) -> ResumeEntry:
         return self._decide(True, payload=payload)
 
-    def edit(self, arguments: Mapping[str, Any], *, payload: Any = None) -> ResumeEntry:
+    def edit(self, arguments: Mapping[str, object], *, payload: object = None) -> ResumeEntry:
         """Approve, with these in place of all the arguments."""
         return self._decide(True, editedArgs=dict(arguments), payload=payload)
 
-    def deny(self, reason: str | None = None, *, payload: Any = None) -> ResumeEntry:
+    def deny(self, reason: str | None = None, *, payload: object = None) -> ResumeEntry:
         return self._decide(False, reason=reason, payload=payload)
 
-    def answer(self, value: Any) -> ResumeEntry:
+    def answer(self, value: object) -> ResumeEntry:
         """Answer a question. The value may be a Pydantic model or a dataclass."""
         return self.resolve(as_json(value))
 
-    def _decide(self, approved: bool, **fields: Any) -> ResumeEntry:
+    def _decide(self, approved: bool, **fields: object) -> ResumeEntry:
         return self.answer(
             {"approved": approved} | {name: value for name, value in fields.items() if value is not None}
         )
 
 
-def calls_by_id(messages: Iterable[Wire]) -> dict[str, Wire]:
+def calls_by_id(messages: Iterable[wire.Message]) -> dict[str, wire.ToolCall]:
     return {call["id"]: call for message in messages for call in message.get("toolCalls", ())}
 
 
-def open_interrupts(interrupts: Sequence[Wire], messages: Iterable[Wire]) -> list[OpenInterrupt]:
+def open_interrupts(interrupts: Sequence[wire.Interrupt], messages: Iterable[wire.Message]) -> list[OpenInterrupt]:
     opened = [OpenInterrupt.model_validate(interrupt) for interrupt in interrupts]
     calls = calls_by_id(messages) if opened else {}
     for interrupt in opened:
         if call := calls.get(interrupt.tool_call_id or ""):
             interrupt.tool_name = call["function"]["name"]
             with suppress(codec.JsonError):
-                interrupt.arguments = codec.loads(call["function"]["arguments"] or "{}")
+                interrupt.arguments = codec.loads_exact(call["function"]["arguments"] or "{}")
     return opened
 
 
-def resume_entries(interrupts: Sequence[Interrupt], answers: Iterable[ResumeEntry | Wire]) -> list[Wire]:
-    """The answers in wire form. Raises `Refusal` unless each open interrupt has exactly one."""
+def resume_entries(
+    interrupts: Sequence[Interrupt], answers: Iterable[ResumeEntry | wire.Readable]
+) -> list[wire.ResumeEntry]:
+    """The answers in wire form. Raises `ClientRefusal` unless each open interrupt has exactly one."""
     entries = [ResumeEntry.model_validate(answer) for answer in answers]
     given = Counter(entry.interrupt_id for entry in entries)
     wanted = Counter({interrupt.id for interrupt in interrupts})
     if given.keys() - wanted.keys():
-        raise Refusal("unknown-interrupt", "An answer names an interrupt that is not open.")
+        raise ClientRefusal("unknown-interrupt", "An answer names an interrupt that is not open.")
     if given != wanted:
-        raise Refusal(
+        raise ClientRefusal(
             INCOMPLETE, f"Each open interrupt needs one answer or cancel: {len(wanted)} open, {len(entries)} given."
         )
     return [as_json(entry) for entry in entries]

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal, cast
 
 from agui.client.errors import StreamError
 from agui.client.interrupts import OpenInterrupt, calls_by_id, open_interrupts
-from agui.client.requests import Wire
+from agui.protocol import wire
 from agui.protocol.chunks import ChunkExpander
 from agui.protocol.fold import Fold
 from agui.protocol.messages import ToolCall
@@ -34,14 +34,14 @@ class Turn:
     """The content of each result that was streamed, by call id."""
     result: Any
     usage: list[TokenUsage]
-    wire_events: list[Wire] = field(repr=False)
+    wire_events: list[wire.Event] = field(repr=False)
 
     @cached_property
     def events(self) -> "list[Event]":
         return [typed(event) for event in self.wire_events]
 
 
-def typed(event: Wire) -> "Event":
+def typed(event: wire.Event) -> "Event":
     from agui.protocol.events import EVENT_MODELS
 
     return cast("Event", EVENT_MODELS[event["type"]].model_validate(event))
@@ -50,16 +50,16 @@ def typed(event: Wire) -> "Event":
 class TurnReader:
     """Checks a stream and folds it. It reads on past `RUN_FINISHED`, which an error or another run may follow."""
 
-    def __init__(self, request: Wire) -> None:
+    def __init__(self, request: wire.RunInput) -> None:
         self.fold = Fold(request["messages"], request.get("state"))
-        self.finished: Wire | None = None
-        self.error: Wire | None = None
+        self.finished: wire.Event | None = None
+        self.error: wire.Event | None = None
         self._frontend_tools = {tool["name"] for tool in request["tools"]}
         self._chunks = ChunkExpander()
         self._order = StreamState()
-        self._events: list[Wire] = []
+        self._events: list[wire.Event] = []
 
-    def feed(self, received: object) -> list[Wire]:
+    def feed(self, received: object) -> list[wire.Event]:
         """The events that one frame stands for: none if its type is unknown, and several for a chunk."""
         try:
             events = self._chunks.feed(event_to_wire(_without_unknown_outcome(received)))
@@ -82,9 +82,11 @@ class TurnReader:
     def end(self) -> Turn:
         if self._order.phase not in ("finished", "failed"):
             raise StreamError("The stream ended without RUN_FINISHED or RUN_ERROR")
-        finished, messages = self.finished or {}, self.fold.messages()
-        outcome = finished.get("outcome", {"type": "success"})
-        usage = (self.error or {}).get("usage") or finished.get("usage", ())
+        finished: wire.Event = self.finished or {"type": "RUN_FINISHED"}
+        outcome = finished.get("outcome", wire.Outcome(type="success"))
+        messages = self.fold.messages()
+        assert outcome["type"] != "suspended"  # Only a subagent's.
+        usage = (self.error or finished).get("usage") or finished.get("usage", ())
         return Turn(
             outcome="error" if self.error else outcome["type"],
             text=self._text(),
@@ -96,7 +98,7 @@ class TurnReader:
             wire_events=self._events,
         )
 
-    def _of_type(self, kind: str) -> list[Wire]:
+    def _of_type(self, kind: wire.EventType) -> list[wire.Event]:
         return [event for event in self._events if event["type"] == kind]
 
     def _text(self) -> str:
@@ -109,7 +111,7 @@ class TurnReader:
             said.get(event["messageId"], []).append(event["delta"])
         return "\n\n".join(filter(None, map("".join, said.values())))
 
-    def _pending(self, outcome: Wire, messages: list[Wire]) -> list[ToolCall]:
+    def _pending(self, outcome: wire.Outcome, messages: list[wire.Message]) -> list[ToolCall]:
         calls = calls_by_id(messages)
         ids = outcome.get("pendingToolCallIds")
         if ids is None:  # An interrupt outcome has no such list, and nor has a server from before 1.0.

@@ -1,15 +1,14 @@
 """The rules for the bindings in an interrupt's metadata: agui's and TanStack's."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from pydantic import ValidationError
 
 from agui.conformance.report import Report, show
-from agui.conformance.thread import ThreadChecker, Wire
+from agui.conformance.thread import ThreadChecker
 from agui.interrupts.binding import BINDING_KEY, Binding
 from agui.interrupts.hashing import schema_hash
-from agui.protocol import codec
+from agui.protocol import codec, wire
 from agui.protocol.problems import expectation, format_path
 
 TANSTACK_KEY = "tanstack:interruptBinding"
@@ -25,7 +24,7 @@ _TANSTACK_KINDS = {
 _TANSTACK_OUTER_KINDS = {"tool-approval": "approval", "client-tool-execution": "client_tool"}
 
 
-def check_bindings(interrupts: list[Wire], run_id: str, thread: ThreadChecker, report: Report) -> None:
+def check_bindings(interrupts: list[wire.Interrupt], run_id: str, thread: ThreadChecker, report: Report) -> None:
     generations = set()
     for interrupt in interrupts:
         metadata = interrupt.get("metadata", {})
@@ -44,7 +43,9 @@ def check_bindings(interrupts: list[Wire], run_id: str, thread: ThreadChecker, r
         report.flag("tanstack-binding", "one generation in a batch", ", ".join(sorted(generations)[:5]))
 
 
-def _check_our_binding(binding: Any, interrupt: Wire, run_id: str, thread: ThreadChecker, report: Report) -> None:
+def _check_our_binding(
+    binding: object, interrupt: wire.Interrupt, run_id: str, thread: ThreadChecker, report: Report
+) -> None:
     if not isinstance(binding, dict) or type(binding.get("v")) not in (int, float):
         report.flag("binding-invalid", f"{BINDING_KEY} to be an object with a number in v", show(binding))
         return
@@ -68,9 +69,9 @@ def _check_our_binding(binding: Any, interrupt: Wire, run_id: str, thread: Threa
         report.flag("binding-invalid", f"the binding's toolName to be {show(call.name)}", show(binding["toolName"]))
 
 
-def _mismatches(binding: Wire, interrupt: Wire, run_id: str) -> Iterator[Mismatch]:
+def _mismatches(binding: wire.JsonObject, interrupt: wire.Interrupt, run_id: str) -> Iterator[Mismatch]:
     """Where a binding of either kind disagrees with its interrupt."""
-    facts = {"interruptId": interrupt["id"], "interruptedRunId": run_id}
+    facts: dict[str, str | None] = {"interruptId": interrupt["id"], "interruptedRunId": run_id}
     if "toolCallId" in binding:
         facts["toolCallId"] = interrupt.get("toolCallId")
     schema = interrupt.get("responseSchema")
@@ -81,7 +82,7 @@ def _mismatches(binding: Wire, interrupt: Wire, run_id: str) -> Iterator[Mismatc
             yield f"the binding's {name} to be {show(fact)}", show(binding.get(name))
 
 
-def _tanstack_faults(binding: Wire, interrupt: Wire) -> Iterator[Mismatch]:
+def _tanstack_faults(binding: wire.JsonObject, interrupt: wire.Interrupt) -> Iterator[Mismatch]:
     kind = binding.get("kind")
     if not isinstance(kind, str) or kind not in _TANSTACK_KINDS:
         yield f"the binding's kind to be one of {', '.join(_TANSTACK_KINDS)}", show(kind)

@@ -17,10 +17,10 @@ from agui.conformance.recordings import read_recording
 from agui.conformance.report import CheckError, Interrupted, Report, Selection
 from agui.conformance.rules import RULES
 from agui.conformance.stream import StreamChecker
-from agui.protocol import codec
+from agui.protocol import codec, wire
 from agui.protocol.reading import InputError, read_input
 
-Stream = bytes | str | os.PathLike[str] | Iterable[Any]
+Stream = bytes | str | os.PathLike[str] | Iterable[object]
 Request = bytes | str | Mapping[str, Any] | BaseModel
 
 
@@ -32,8 +32,8 @@ class ServerOptions(TypedDict, total=False):
     pause_prompt: str
     batch_prompt: str
     approve: bool
-    approve_payload: Any
-    deny_payload: Any
+    approve_payload: object
+    deny_payload: object
     headers: Mapping[str, str]
     timeout: float
 
@@ -134,14 +134,14 @@ def _new_report(strict: bool, only: Collection[str], ignore: Collection[str], kn
     return Report(strict=strict, selection=Selection(only, ignore))
 
 
-def _read_request(request: Request) -> dict[str, Any]:
+def _read_request(request: Request) -> wire.RunInput:
     try:
         return read_input(request.encode(errors="backslashreplace") if isinstance(request, str) else _as_json(request))
     except InputError as error:
         raise CheckError(f"the request is not a RunAgentInput: {error}") from None
 
 
-def _as_json(value: Any) -> bytes:
+def _as_json(value: object) -> bytes:
     if isinstance(value, bytes):
         return value
     return codec.dumps(value.model_dump(by_alias=True) if isinstance(value, BaseModel) else value)

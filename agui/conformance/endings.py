@@ -1,17 +1,17 @@
 """The rules for how a run ends: outcomes, usage and interrupts."""
 
 from collections import Counter
-from typing import Any
 
 from agui.conformance.bindings import check_bindings
 from agui.conformance.report import Report, show
-from agui.conformance.thread import ThreadChecker, Wire
+from agui.conformance.thread import ThreadChecker
+from agui.protocol import wire
 
 _ANNOTATIONS = frozenset({"$schema", "$id", "title", "description"})
 
 
-def check_finished(event: Wire, thread: ThreadChecker, report: Report) -> None:
-    outcome, run = event.get("outcome", {"type": "success"}), thread.run
+def check_finished(event: wire.Event, thread: ThreadChecker, report: Report) -> None:
+    outcome, run = event.get("outcome", wire.Outcome(type="success")), thread.run
     _check_usage(event, report)
     if outcome["type"] == "interrupt":
         _check_interrupts(outcome["interrupts"], event["runId"], thread, report)
@@ -23,7 +23,7 @@ def check_finished(event: Wire, thread: ThreadChecker, report: Report) -> None:
             report.flag("legacy-interrupt", "an interrupt outcome after CUSTOM on_interrupt", "a successful run")
 
 
-def check_failed(event: Wire, thread: ThreadChecker, report: Report, *, after_finish: bool) -> None:
+def check_failed(event: wire.Event, thread: ThreadChecker, report: Report, *, after_finish: bool) -> None:
     _check_usage(event, report)
     thread.run.failed_afterwards = after_finish
     is_for_tanstack = "tanstack" in event.get("metadata", ())
@@ -31,11 +31,11 @@ def check_failed(event: Wire, thread: ThreadChecker, report: Report, *, after_fi
         report.flag("resume-jams", "RUN_FINISHED, to clear the client's open interrupts", "only RUN_ERROR")
 
 
-def _check_usage(event: Wire, report: Report) -> None:
+def _check_usage(event: wire.Event, report: Report) -> None:
     for entry in event.get("usage", ()):
-        inputs, outputs, total = (entry.get(f"{name}Tokens") for name in ("input", "output", "total"))
+        inputs, outputs, total = entry.get("inputTokens"), entry.get("outputTokens"), entry.get("totalTokens")
         cached = entry.get("cachedInputTokens", 0) + entry.get("cacheWriteInputTokens", 0)
-        if None not in (inputs, outputs, total) and total != inputs + outputs:
+        if inputs is not None and outputs is not None and total not in (None, inputs + outputs):
             report.flag("usage-totals", f"totalTokens to be {inputs + outputs}", str(total))
         elif total is not None and total < (known := inputs or outputs or 0):
             report.flag("usage-totals", f"totalTokens to be at least {known}", str(total))
@@ -62,7 +62,7 @@ def _check_pending_calls(listed: list[str], thread: ThreadChecker, report: Repor
             report.flag("pending-calls", f"pendingToolCallIds to be {show(list(run.unanswered))}", show(listed))
 
 
-def _check_interrupts(interrupts: list[Wire], run_id: str, thread: ThreadChecker, report: Report) -> None:
+def _check_interrupts(interrupts: list[wire.Interrupt], run_id: str, thread: ThreadChecker, report: Report) -> None:
     uses = Counter(interrupt["id"] for interrupt in interrupts)
     if repeated := [name for name, count in uses.items() if count > 1]:
         report.flag(
@@ -92,7 +92,7 @@ def _check_unseen_call(call_id: str, thread: ThreadChecker, report: Report) -> N
         report.flag("interrupt-call-unseen", f"call {show(call_id)} in the stream or a snapshot", "no such call")
 
 
-def _obstacle_to_built_in_approval(interrupts: list[Wire]) -> str | None:
+def _obstacle_to_built_in_approval(interrupts: list[wire.Interrupt]) -> str | None:
     if all(interrupt["reason"] != "tool_call" for interrupt in interrupts):
         return None
     if any(interrupt["reason"] != "tool_call" for interrupt in interrupts):
@@ -106,7 +106,7 @@ def _obstacle_to_built_in_approval(interrupts: list[Wire]) -> str | None:
     return None
 
 
-def _is_plain_keyword(keyword: str, value: Any) -> bool:
+def _is_plain_keyword(keyword: str, value: object) -> bool:
     if keyword == "properties" and isinstance(value, dict):
         return _is_bare(value.get("approved", {}), "boolean") and _is_bare(value.get("reason", {}), "string")
     if keyword == "required":
@@ -114,7 +114,7 @@ def _is_plain_keyword(keyword: str, value: Any) -> bool:
     return _is_bare({keyword: value}, "object")
 
 
-def _is_bare(schema: Any, json_type: str) -> bool:
+def _is_bare(schema: object, json_type: str) -> bool:
     if not isinstance(schema, dict) or schema.keys() - _ANNOTATIONS - {"type"}:
         return False
     declared = schema.get("type", json_type)

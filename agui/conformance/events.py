@@ -1,23 +1,23 @@
 """Checks a sequence of parsed events, and carries on after a fault without reporting its echoes."""
 
 from collections.abc import Callable
-from typing import Any
 
 from agui.conformance.endings import check_failed, check_finished
 from agui.conformance.report import Report
 from agui.conformance.shapes import ShapeChecker
-from agui.conformance.thread import RunFacts, ThreadChecker, Wire
+from agui.conformance.thread import RunFacts, ThreadChecker
+from agui.protocol import wire
 from agui.protocol.chunks import ChunkExpander
 from agui.protocol.ordering import OrderError, StreamState
 
 MAX_REMEMBERED_IDS = 100_000
 
-Listener = Callable[[dict[str, Any]], None]
+Listener = Callable[[wire.Event], None]
 """Gets each event that a tolerant client would act on, with chunks expanded."""
 
 
 class EventChecker:
-    def __init__(self, report: Report, request: Wire | None, listener: Listener | None = None) -> None:
+    def __init__(self, report: Report, request: wire.RunInput | None, listener: Listener | None = None) -> None:
         self._report = report
         self._listener = listener
         self._shapes = ShapeChecker(report)
@@ -27,7 +27,7 @@ class EventChecker:
         self._run_is_assumed = False
         self._last_fault: tuple[str, str] | None = None
 
-    def feed(self, value: Any) -> None:
+    def feed(self, value: object) -> None:
         event = self._shapes.check(value)
         if event is None:
             self._follow_broken_event(value)
@@ -51,7 +51,7 @@ class EventChecker:
             self._report.flag("first-event", "RUN_STARTED or RUN_ERROR", "the end of the stream")
         self._thread.end()
 
-    def _take(self, event: dict[str, Any]) -> bool:
+    def _take(self, event: wire.Event) -> bool:
         kind, phase = event["type"], self._order.phase
         if kind == "RUN_STARTED" and phase == "running" and self._run_is_assumed:
             self._order = StreamState()
@@ -70,7 +70,7 @@ class EventChecker:
             check_failed(event, self._thread, self._report, after_finish=phase == "finished")
         return True
 
-    def _recover(self, error: OrderError, event: dict[str, Any]) -> bool:
+    def _recover(self, error: OrderError, event: wire.Event) -> bool:
         """Puts the state machine where the producer seems to think that it is, and tries the event again."""
         if error.rule in ("first-event", "after-terminal"):
             self._assume_run()
@@ -85,7 +85,7 @@ class EventChecker:
             return False
         return True
 
-    def _follow_broken_event(self, value: Any) -> None:
+    def _follow_broken_event(self, value: object) -> None:
         kind = value.get("type") if isinstance(value, dict) else None
         if kind == "RUN_STARTED":
             self._assume_run()

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Literal
 
 from agui.conformance.rules import RULES, Severity
 from agui.protocol import codec
@@ -115,7 +115,7 @@ class Report:
         return cases + sum(count for rule, count in self.counts.items() if RULES[rule].severity == severity)
 
 
-def show(value: Any, limit: int = 80) -> str:
+def show(value: object, limit: int = 80) -> str:
     """A value as short JSON that is safe to print."""
     if codec.is_too_deep(value):
         return "a deeply nested value"

@@ -13,6 +13,7 @@ from pydantic_core import core_schema
 from agui import protocol
 from agui.interrupts.binding import Binding
 from agui.protocol.operations import RemoveOperation, TransferOperation, ValueOperation
+from agui.protocol.wire import Schema
 
 _DOCUMENTS = {
     "event": "Event",
@@ -38,7 +39,7 @@ class _WireSchema(GenerateJsonSchema):
         # `typing` caches equal types, so the order of a Literal's values depends on what else was imported first.
         return super().literal_schema({**schema, "expected": sorted(schema["expected"])})
 
-    def field_title_should_be_set(self, schema: Any) -> bool:
+    def field_title_should_be_set(self, schema: object) -> bool:
         return False
 
     def model_schema(self, schema: core_schema.ModelSchema) -> JsonSchemaValue:
@@ -55,7 +56,7 @@ class _WireSchema(GenerateJsonSchema):
 
 
 @cache
-def schema_of(name: str) -> dict[str, Any]:
+def schema_of(name: str) -> Schema:
     title = _DOCUMENTS[name]
     described = Binding if title == "Binding" else getattr(protocol, title)
     schema = TypeAdapter(described).json_schema(schema_generator=_WireSchema)

@@ -6,8 +6,7 @@ from typing import Any
 from agui.conformance.report import Report, printable, show
 from agui.conformance.schemas import schema_of
 from agui.protocol.problems import Location, format_path
-
-Schema = dict[str, Any]
+from agui.protocol.wire import Event, JsonObject, Schema
 
 MAX_ENTRIES = 1_000_000
 
@@ -38,7 +37,7 @@ class ShapeChecker:
         self._is_newer = False
         self._entries = 0
 
-    def check(self, event: Any) -> dict[str, Any] | None:
+    def check(self, event: Any) -> Event | None:
         """The event without its faulty optional parts; None if too little is left to go on with."""
         kind = event.get("type") if isinstance(event, dict) else None
         if not isinstance(kind, str) or not kind:
@@ -53,12 +52,12 @@ class ShapeChecker:
         if kind == "RUN_STARTED":
             self._read_version(event.get("protocolVersion"))
         self._entries = 0
-        kept: dict[str, Any] = self._check_object(event, self._definitions[self._events[kind]], (kind,))
+        kept: Event = self._check_object(event, self._definitions[self._events[kind]], (kind,))
         if self._entries > MAX_ENTRIES:
             self._report.flag("event-too-large", f"at most {MAX_ENTRIES:,} fields and items", f"{self._entries:,}")
         return None if kept is _BROKEN or kept is _SKIPPED else kept
 
-    def _read_version(self, version: Any) -> None:
+    def _read_version(self, version: object) -> None:
         # A declaration that cannot be read counts as a later one.
         self._is_newer = isinstance(version, str) and not re.fullmatch(r"0\.[\d.]+|1(\.0)*", version)
         if version is None:
@@ -117,7 +116,7 @@ class ShapeChecker:
             self._flag_unknown("unknown-variant", expected, show(tag))
         return _SKIPPED
 
-    def _check_object(self, value: dict[str, Any], schema: Schema, path: Location) -> Any:
+    def _check_object(self, value: JsonObject, schema: Schema, path: Location) -> Any:
         fields, required = schema["properties"], schema["required"]
         self._entries += len(value)
         kept = {}
@@ -142,7 +141,7 @@ class ShapeChecker:
     def _flag_unknown(self, rule: str, expected: str, actual: str) -> None:
         self._report.flag("newer-material" if self._is_newer else rule, expected, actual)
 
-    def _mistyped(self, path: Location, expected: str, value: Any) -> Any:
+    def _mistyped(self, path: Location, expected: str, value: object) -> Any:
         self._report.flag("field-type", f"{printable(format_path(path))} to be {expected}", show(value))
         return _BROKEN
 

@@ -1,12 +1,11 @@
 """Checks a stream as its bytes arrive: SSE or JSON Lines."""
 
 from collections.abc import Iterator
-from typing import Any, Literal
+from typing import Literal
 
 from agui.conformance.events import EventChecker, Listener
 from agui.conformance.report import Report, show
-from agui.conformance.thread import Wire
-from agui.protocol import codec
+from agui.protocol import codec, wire
 from agui.protocol.sse import DEFAULT_MAX_FRAME_BYTES, Frame, FrameTooLarge, SSEDecoder
 
 MAX_FRAME_CHARACTERS = 10 * 1024 * 1024
@@ -42,7 +41,7 @@ class StreamChecker:
     def __init__(
         self,
         report: Report,
-        request: Wire | None = None,
+        request: wire.RunInput | None = None,
         *,
         framing: Literal["detect", "sse"] = "detect",
         listener: Listener | None = None,
@@ -82,7 +81,7 @@ class StreamChecker:
         try:
             if data.startswith(_BOM):
                 raise codec.JsonError("a byte-order mark inside a frame")
-            value: Any = codec.loads(data)
+            value = codec.loads(data)
         except codec.JsonError as error:
             arrived = f"{show(data[:100].decode(errors='replace'))} ({error})" if data else "an empty frame"
             self._report.flag("invalid-json", "one JSON object", arrived)

@@ -1,16 +1,15 @@
 """The rules that need a memory of the thread: ids, calls and results, state and activities."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
 from agui.conformance.report import Report, show
 from agui.dialects.standard import STATUS_KEY
+from agui.protocol import wire
 from agui.protocol.ordering import describe_owner
 from agui.protocol.patch import PatchError, apply_patch
-
-Wire = Mapping[str, Any]
 
 _UNKNOWN: Any = object()
 
@@ -27,7 +26,7 @@ class KnownCall:
 class RunFacts:
     """What is known of one run."""
 
-    started: Wire = field(default_factory=dict)
+    started: wire.Event = field(default_factory=lambda: wire.Event(type="RUN_STARTED"))
     is_resume: bool = False
     unanswered: dict[str, None] = field(default_factory=dict)
     """The calls that this run started and has not answered, in order."""
@@ -42,7 +41,7 @@ class RunFacts:
 class ThreadChecker:
     """Without the request or a snapshot the history is unknown, and a reference to it gets the benefit of the doubt."""
 
-    def __init__(self, report: Report, request: Wire | None) -> None:
+    def __init__(self, report: Report, request: wire.RunInput | None) -> None:
         self.request = request
         self.run = RunFacts()
         self.calls: dict[str, KnownCall] = {}
@@ -77,7 +76,7 @@ class ThreadChecker:
             memory.clear()
         self._reasoning.clear()
 
-    def feed(self, event: Wire) -> None:
+    def feed(self, event: wire.Event) -> None:
         kind = event["type"]
         if kind == "SUBAGENT_STARTED" and event["subagentRunId"] in self.run.speakers:
             self._flag("subagent-late-start", f"{show(event['subagentRunId'])} to start before its events", kind)
@@ -117,13 +116,13 @@ class ThreadChecker:
         if self.request is not None and last not in (None, self.request["runId"]) and not self.run.failed_afterwards:
             self._flag("run-identity", f"the last run to be the requested {show(self.request['runId'])}", show(last))
 
-    def _learn_request(self, request: Wire) -> None:
+    def _learn_request(self, request: wire.RunInput) -> None:
         self._state = request.get("state", {})
         self._uses_in_request = Counter(message["id"] for message in request["messages"])
         self._has_earlier_runs = any(message["role"] == "assistant" for message in request["messages"])
         self._learn(request["messages"])
 
-    def _learn(self, messages: Iterable[Wire]) -> None:
+    def _learn(self, messages: Iterable[wire.Message]) -> None:
         self.knows_history = True
         for message in messages:
             self._messages[message["id"]] = (message["role"], message.get("toolCallId"))
@@ -134,7 +133,7 @@ class ThreadChecker:
             for call in message.get("toolCalls", ()):
                 self.calls.setdefault(call["id"], KnownCall(call["function"]["name"], message["id"], streamed=False))
 
-    def _start_run(self, event: Wire) -> None:
+    def _start_run(self, event: wire.Event) -> None:
         if self._thread_id not in (None, event["threadId"]):
             self._flag("run-identity", f"threadId {show(self._thread_id)}", show(event["threadId"]))
         if event["runId"] in self._run_ids:
@@ -148,7 +147,7 @@ class ThreadChecker:
         request = self.request or event.get("input")
         self.run = RunFacts(event, is_resume=bool(request.get("resume")) if request else "parentRunId" in event)
 
-    def _finish_run(self, event: Wire) -> None:
+    def _finish_run(self, event: wire.Event) -> None:
         for name in ("threadId", "runId"):
             if (started := self.run.started.get(name, event[name])) != event[name]:
                 self._flag("run-identity", f"{name} {show(started)}, as on RUN_STARTED", show(event[name]))
@@ -163,7 +162,7 @@ class ThreadChecker:
                 "message-id-reused", f"a new id for this {role} message", f"the id of an earlier {earlier[0]} message"
             )
 
-    def _start_message(self, event: Wire) -> None:
+    def _start_message(self, event: wire.Event) -> None:
         message_id, name, owner = event["messageId"], event.get("name"), event.get("subagentRunId")
         self._claim(message_id, event.get("role", "assistant"))
         first_name, first_owner = self._openers.setdefault(message_id, (name, owner))
@@ -174,13 +173,13 @@ class ThreadChecker:
         if is_replay and message_id in self._uses_in_request:
             self._flag("message-id-reused", f"{show(message_id)} to be replayed in a snapshot", event["type"])
 
-    def _keep_owner(self, name: str, established: str | None, event: Wire) -> None:
+    def _keep_owner(self, name: str, established: str | None, event: wire.Event) -> None:
         """The disagreements that a client need not notice, such as those between runs."""
         if (owner := event.get("subagentRunId")) not in (None, established):
             expected = f"{show(name)} to stay with {describe_owner(established)}"
             self._flag("owner-mismatch", expected, f"{event['type']} from {describe_owner(owner)}", harmless=True)
 
-    def _start_call(self, event: Wire) -> None:
+    def _start_call(self, event: wire.Event) -> None:
         call_id, parent = event["toolCallId"], event.get("parentMessageId")
         call = KnownCall(event["toolCallName"], parent, streamed=True, owner=event.get("subagentRunId"))
         if earlier := self.calls.get(call_id):
@@ -200,7 +199,7 @@ class ThreadChecker:
             self._claim(parent, "assistant")
             self._spoken[parent] = None
 
-    def _take_result(self, event: Wire) -> None:
+    def _take_result(self, event: wire.Event) -> None:
         call_id, message_id = event["toolCallId"], event["messageId"]
         if call_id not in self.calls:
             if self.knows_history:
@@ -218,7 +217,7 @@ class ThreadChecker:
         if call_id in self.run.unanswered and (name := self.calls[call_id].name) in self.frontend_tools:
             self._flag("frontend-tool-answered", f"a call to {show(name)} to be left pending", "a result")
 
-    def _take_snapshot(self, messages: list[Wire]) -> None:
+    def _take_snapshot(self, messages: list[wire.Message]) -> None:
         uses = Counter(message["id"] for message in messages)
         if repeated := [name for name, count in uses.items() if count > 1 and self._uses_in_request[name] < 2]:
             self._flag("message-id-reused", "each id once in a snapshot", f"more than one of {show(repeated)}")
@@ -236,7 +235,7 @@ class ThreadChecker:
             memory.clear()
         self._learn(messages)
 
-    def _show_activity(self, event: Wire) -> None:
+    def _show_activity(self, event: wire.Event) -> None:
         message_id, owner = event["messageId"], event.get("subagentRunId")
         self._claim(message_id, "activity")
         if event.get("replace", True) or message_id not in self._activities:
@@ -244,7 +243,7 @@ class ThreadChecker:
         else:
             self._keep_owner(message_id, self._activities[message_id][1], event)
 
-    def _patch_activity(self, event: Wire) -> None:
+    def _patch_activity(self, event: wire.Event) -> None:
         message_id = event["messageId"]
         if message_id not in self._activities:
             # A later run may go on with an activity, which clients do not send back.
@@ -258,7 +257,7 @@ class ThreadChecker:
             content = _UNKNOWN
         self._activities[message_id] = (content, owner)
 
-    def _patch(self, subject: str, document: Any, operations: list[Wire]) -> Any:
+    def _patch(self, subject: str, document: Any, operations: list[wire.PatchOperation]) -> Any:
         if document is _UNKNOWN:
             return document
         try:

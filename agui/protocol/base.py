@@ -7,8 +7,6 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
-from agui.protocol.wire import JsonObject as JsonObject
-
 PROTOCOL_VERSION = "1.0"
 MAX_SAFE_INTEGER = 2**53 - 1
 

@@ -1,7 +1,8 @@
 """What an agent says that it can do. An absent field is undeclared, not false."""
 
-from agui.protocol.base import Count, JsonObject, Omittable, WireModel
+from agui.protocol.base import Count, Omittable, WireModel
 from agui.protocol.inputs import Tool
+from agui.protocol.wire import JsonObject
 
 
 class SubagentInfo(WireModel):

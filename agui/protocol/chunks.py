@@ -1,18 +1,17 @@
 """Turns the `*_CHUNK` shorthand into start, content and end events."""
 
-from typing import Any, NamedTuple
+from typing import Literal, NamedTuple, cast
 
-from agui.protocol.ordering import OrderError, Owner, describe_owner, quote
-
-Event = dict[str, Any]
+from agui.protocol.ordering import IdField, OrderError, Owner, describe_owner, quote
+from agui.protocol.wire import Event, EventType, Readable
 
 
 class _Family(NamedTuple):
-    start: str
-    content: str
-    end: str
-    id_field: str
-    start_fields: tuple[str, ...]
+    start: EventType
+    content: EventType
+    end: EventType
+    id_field: IdField
+    start_fields: tuple[Literal["role", "name", "toolCallName", "parentMessageId"], ...]
     """Set by the first chunk. A later chunk may repeat them, but not change them."""
     defaults: dict[str, str]
 
@@ -41,7 +40,7 @@ _CLOSES_NONE = frozenset(
 class _Item(NamedTuple):
     family: _Family
     start: Event
-    address: Event
+    address: dict[str, str]
     """The id and the owner's tag, which every event of the item carries."""
 
 
@@ -72,7 +71,7 @@ class ChunkExpander:
         if item is None:
             return []
         del self._owners[item.family.start, item.address[item.family.id_field]]
-        return [{"type": item.family.end, **item.address}]
+        return [cast(Event, {"type": item.family.end, **item.address})]
 
     def _expand(self, family: _Family, chunk: Event) -> list[Event]:
         item_id = chunk.get(family.id_field)
@@ -90,10 +89,10 @@ class ChunkExpander:
             self._open[owner] = item
             self._owners[family.start, chunk[family.id_field]] = owner
         if "delta" in chunk or "rawEvent" in chunk or ("metadata" in chunk and not events):
-            content = {"type": family.content, **item.address, "delta": chunk.get("delta", "")}
-            for field in ("metadata", "rawEvent"):
-                if field in chunk:
-                    content[field] = chunk[field]
+            content = cast(Event, {"type": family.content, **item.address, "delta": chunk.get("delta", "")})
+            for extra in ("metadata", "rawEvent"):
+                if extra in chunk:
+                    content[extra] = chunk[extra]
             events.append(content)
         return events
 
@@ -114,11 +113,11 @@ class ChunkExpander:
         return candidates[0] if candidates else None
 
 
-def _start_item(family: _Family, chunk: Event) -> _Item:
+def _start_item(family: _Family, chunk: Readable) -> _Item:
     needed = (family.id_field, "toolCallName") if family.id_field == "toolCallId" else (family.id_field,)
     for field in needed:
         if field not in chunk:
             raise OrderError("chunk-start", f"{field} on the first chunk", f"{chunk['type']} without it")
     address = {field: chunk[field] for field in (family.id_field, "subagentRunId") if field in chunk}
     given = {field: chunk[field] for field in (*family.start_fields, "metadata") if field in chunk}
-    return _Item(family, {"type": family.start, **address, **family.defaults, **given}, address)
+    return _Item(family, cast(Event, {"type": family.start, **address, **family.defaults, **given}), address)

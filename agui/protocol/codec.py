@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from decimal import Decimal
+from itertools import islice
 from typing import Any, NoReturn, Self
 
 import orjson
@@ -14,13 +15,16 @@ import orjson
 MAX_DEPTH = 128
 """How deeply a request may nest. Half of what orjson writes, so that an accepted value can be wrapped and echoed."""
 
+MAX_EXACT = 50_000
+"""In a value with more fractions than this they stay doubles. Millions with their digits would take seconds."""
+
 dumps_plain = orjson.dumps
 """The bare encoder, for loops that fall back to `dumps` on a TypeError."""
 
 _DIGITS_ONLY = bytes(0x30 if 0x30 <= byte <= 0x39 else 0x20 for byte in range(256))
 _LONG_NUMBER = b"0" * 19  # orjson reads an integer beyond 64 bits as a float.
 _SCAN_BYTES = 256 * 1024
-_MAY_HOLD_FLOAT = re.compile(r"\d[.eE]")
+_MAY_HOLD_FLOAT = re.compile(rb"\d[.eE]")
 
 
 class JsonError(ValueError):
@@ -48,7 +52,7 @@ class Number(float):
         return type(self), (self.text,)
 
 
-def dumps(value: Any) -> bytes:
+def dumps(value: object) -> bytes:
     """Compact UTF-8 JSON. Lone surrogates are escaped, integers are exact, and NaN and infinities become null."""
     try:
         return orjson.dumps(value)
@@ -56,7 +60,7 @@ def dumps(value: Any) -> bytes:
         return _dump_carefully(value)
 
 
-def dumps_text(value: Any) -> str:
+def dumps_text(value: object) -> str:
     return dumps(value).decode()
 
 
@@ -68,9 +72,17 @@ def loads(data: bytes | str) -> Any:
     return loads_fast(data)
 
 
-def loads_exact(text: str) -> Any:
+def loads_exact(data: bytes | str) -> Any:
     """Like `loads`, but a number whose digits a float would change is a `Number`."""
-    return _load_carefully(text, _exact_float) if _MAY_HOLD_FLOAT.search(text) else loads(text)
+    raw = data.encode(errors="surrogatepass") if isinstance(data, str) else data
+    value = loads(data)
+    return _load_carefully(data, _exact_float) if _MAY_HOLD_FLOAT.search(raw) and needs_digits(value) else value
+
+
+def needs_digits(value: object) -> bool:
+    """Whether a parsed value holds floats, and few enough to read them again with their digits."""
+    floats = (item for level in levels([value]) for contents in level for item in contents if type(item) is float)
+    return 0 < len(list(islice(floats, MAX_EXACT + 1))) <= MAX_EXACT
 
 
 def exact_field(data: bytes | str, name: str) -> Any:
@@ -108,12 +120,12 @@ def has_more_values(data: bytes, limit: int) -> bool:
     return count > limit
 
 
-def is_too_deep(value: Any, limit: int = MAX_DEPTH) -> bool:
+def is_too_deep(value: object, limit: int = MAX_DEPTH) -> bool:
     """Whether arrays and objects nest more than `limit` levels."""
     return any(depth == limit for depth, _ in enumerate(levels(value)))
 
 
-def levels(value: Any) -> Iterator[Sequence[Collection[Any]]]:
+def levels(value: object) -> Iterator[Sequence[Collection[Any]]]:
     """For each depth in turn, the contents of every array and object there. Does not recurse."""
     level: Sequence[Collection[Any]] = [[value]]
     while level := [
@@ -125,13 +137,13 @@ def levels(value: Any) -> Iterator[Sequence[Collection[Any]]]:
         yield level
 
 
-def leaves(value: Any) -> Iterator[Any]:
+def leaves(value: object) -> Iterator[Any]:
     """Everything in a value that is neither an array nor an object."""
     items = (item for level in levels([value]) for contents in level for item in contents)
     return (item for item in items if not isinstance(item, (dict, list)))
 
 
-def _map_leaves(value: Any, change: Callable[[Any], Any]) -> Any:
+def _map_leaves(value: object, change: Callable[[Any], Any]) -> Any:
     if isinstance(value, dict):
         return {key: _map_leaves(item, change) for key, item in value.items()}
     return [_map_leaves(item, change) for item in value] if isinstance(value, list) else change(value)
@@ -183,14 +195,14 @@ def _digits_of(value: object) -> orjson.Fragment:
     return orjson.Fragment(value.text)
 
 
-def _dump_with_digits(value: Any) -> bytes:
+def _dump_with_digits(value: object) -> bytes:
     if isinstance(value, dict):
         fields = (b"%b:%b" % (dumps(_simplify_key(key)), _dump_with_digits(item)) for key, item in value.items())
         return b"{%b}" % b",".join(fields)
     return b"[%b]" % b",".join(map(_dump_with_digits, value)) if isinstance(value, list) else dumps(value)
 
 
-def _dump_carefully(value: Any) -> bytes:
+def _dump_carefully(value: object) -> bytes:
     with suppress(TypeError):
         return orjson.dumps(value, default=_digits_of)
     try:
@@ -210,11 +222,11 @@ def _dump_carefully(value: Any) -> bytes:
     return text.encode(errors="backslashreplace")
 
 
-def _standard_dumps(value: Any) -> str:
+def _standard_dumps(value: object) -> str:
     return json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
 
 
-def _simplify(value: Any) -> Any:
+def _simplify(value: object) -> object:
     """Rewrites what the standard library refuses in the way that orjson would write it."""
     if value is None or isinstance(value, str | int):
         return value
@@ -232,6 +244,6 @@ def _simplify(value: Any) -> Any:
         raise JsonError(f"a value of type {type(value).__name__} has no JSON form") from None
 
 
-def _simplify_key(key: Any) -> str:
+def _simplify_key(key: object) -> str:
     simple = _simplify(key)
     return simple if isinstance(simple, str) else _standard_dumps(simple)

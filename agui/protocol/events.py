@@ -4,11 +4,12 @@ from typing import Annotated, Any, Literal, get_args
 
 from pydantic import Field
 
-from agui.protocol.base import Items, JsonObject, Omittable, Timestamp, WireModel
+from agui.protocol.base import Items, Omittable, Timestamp, WireModel
 from agui.protocol.inputs import RunAgentInput
 from agui.protocol.messages import Content, Message
 from agui.protocol.operations import PatchOperation
 from agui.protocol.outcomes import RunOutcome, SubagentOutcome, TokenUsage
+from agui.protocol.wire import JsonObject
 
 TextRole = Literal["assistant", "user", "system", "developer"]
 

@@ -1,15 +1,14 @@
 """Folds events into the history and state that the reference client would hold."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
 from agui.protocol.chunks import CHUNK_TYPES
-from agui.protocol.history import History, Message
+from agui.protocol.history import History
 from agui.protocol.patch import PatchError, apply_patch
 from agui.protocol.snapshots import merge_snapshot
-
-Wire = Mapping[str, Any]
+from agui.protocol.wire import Event, EventType, Message, ToolCall
 
 
 class Fold:
@@ -28,7 +27,7 @@ class Fold:
         self._arguments: dict[str, list[str]] = {}
         self._restarted_calls: set[str] = set()
 
-    def apply(self, event: Wire) -> None:
+    def apply(self, event: Event) -> None:
         kind = event["type"]
         if kind == "TEXT_MESSAGE_CONTENT":
             deltas = self._texts.get(event["messageId"])
@@ -60,30 +59,33 @@ class Fold:
             return None
         return self._history.writable(slot)
 
-    def _start_run(self, event: Wire) -> None:
+    def _start_run(self, event: Event) -> None:
         self._restarted_calls.clear()
-        for message in event.get("input", {}).get("messages", ()):
+        for message in event["input"]["messages"] if "input" in event else ():
             if self._history.find(message["id"]) is None:
                 self._history.append(message)
 
-    def _start_text(self, event: Wire) -> None:
+    def _start_text(self, event: Event) -> None:
         if self._history.find(event["messageId"]) is None:
-            message = {"id": event["messageId"], "role": event.get("role", "assistant"), "content": ""}
-            self._history.append(message | _pick(event, "name", "subagentRunId"))
+            message: Message = {"id": event["messageId"], "role": event.get("role", "assistant"), "content": ""}
+            if "name" in event:
+                message["name"] = event["name"]
+            _take_owner(message, event)
+            self._history.append(message)
         self._end_text(event)
 
-    def _extend_text(self, event: Wire) -> None:
+    def _extend_text(self, event: Event) -> None:
         message = self._text_message(event["messageId"])
         if message is not None:
             content = message.get("content")
             self._texts.setdefault(message["id"], [content if isinstance(content, str) else ""]).append(event["delta"])
             _merge_metadata(message, event)
 
-    def _end_text(self, event: Wire) -> None:
+    def _end_text(self, event: Event) -> None:
         if "metadata" in event:
             _merge_metadata(self._text_message(event["messageId"]), event)
 
-    def _start_call(self, event: Wire) -> None:
+    def _start_call(self, event: Event) -> None:
         call_id = event["toolCallId"]
         call = self._history.writable_call(call_id)
         if call is None:
@@ -94,16 +96,18 @@ class Fold:
             self._restarted_calls.add(call_id)
         _merge_metadata(call, event)
 
-    def _message_for_call(self, event: Wire) -> int:
+    def _message_for_call(self, event: Event) -> int:
         history, parent_id = self._history, event.get("parentMessageId")
         parent = history.find(parent_id) if parent_id else None
         if parent is not None and history.slots[parent]["role"] == "assistant":
             return parent
         message_id = parent_id if parent_id and parent is None else event["toolCallId"]
-        tag = _pick(event, "subagentRunId") if history.find(message_id) is None else {}
-        return history.append({"id": message_id, "role": "assistant", **tag})
+        message: Message = {"id": message_id, "role": "assistant"}
+        if history.find(message_id) is None:
+            _take_owner(message, event)
+        return history.append(message)
 
-    def _extend_call(self, event: Wire) -> None:
+    def _extend_call(self, event: Event) -> None:
         call = self._history.writable_call(event["toolCallId"])
         if call is None:
             return
@@ -113,12 +117,12 @@ class Fold:
         self._arguments.setdefault(call["id"], [call["function"]["arguments"]]).append(event["delta"])
         _merge_metadata(call, event)
 
-    def _end_call(self, event: Wire) -> None:
+    def _end_call(self, event: Event) -> None:
         self._restarted_calls.discard(event["toolCallId"])
         if "metadata" in event:
             _merge_metadata(self._history.writable_call(event["toolCallId"]), event)
 
-    def _add_result(self, event: Wire) -> None:
+    def _add_result(self, event: Event) -> None:
         message_id, call_id = event["messageId"], event["toolCallId"]
         if message_id in self._texts:
             self._join_texts()  # The id is about to mean another message, or to get other content.
@@ -130,17 +134,17 @@ class Fold:
         _take_owner(message, event)
         _merge_metadata(message, event)
 
-    def _attach_encrypted_value(self, event: Wire) -> None:
+    def _attach_encrypted_value(self, event: Event) -> None:
         find = self._history.writable_call if event["subtype"] == "tool-call" else self._text_message
         if target := find(event["entityId"]):
             target["encryptedValue"] = event["encryptedValue"]
 
-    def _replace_messages(self, event: Wire) -> None:
+    def _replace_messages(self, event: Event) -> None:
         self._history = History(merge_snapshot(self.messages(), event))
 
-    def _show_activity(self, event: Wire) -> None:
+    def _show_activity(self, event: Event) -> None:
         history, replace = self._history, event.get("replace", True)
-        fresh = {"id": event["messageId"], "role": "activity"}
+        fresh: Message = {"id": event["messageId"], "role": "activity"}
         slot = history.find(event["messageId"])
         if slot is None:
             slot, replace = history.append(fresh), True
@@ -151,11 +155,11 @@ class Fold:
             history.replace(slot, fresh)
         message = history.writable(slot)
         if replace:
-            message |= _pick(event, "activityType", "content")
+            message["activityType"], message["content"] = event["activityType"], event["content"]
             _take_owner(message, event)
         _merge_metadata(message, event)
 
-    def _patch_activity(self, event: Wire) -> None:
+    def _patch_activity(self, event: Event) -> None:
         slot = self._history.find(event["messageId"])
         if slot is None or self._history.slots[slot]["role"] != "activity":
             return
@@ -165,30 +169,27 @@ class Fold:
             message["content"] = apply_patch(message["content"], event["patch"])
             message["activityType"] = event["activityType"]
 
-    def _replace_state(self, event: Wire) -> None:
+    def _replace_state(self, event: Event) -> None:
         self.state, self._has_state = event["snapshot"], True
 
-    def _patch_state(self, event: Wire) -> None:
+    def _patch_state(self, event: Event) -> None:
         with suppress(PatchError):
             self.state = apply_patch({} if self.state is None and not self._has_state else self.state, event["delta"])
             self._has_state = True
 
 
-def _pick(event: Wire, *fields: str) -> dict[str, Any]:
-    return {field: event[field] for field in fields if field in event}
-
-
-def _take_owner(message: Message, event: Wire) -> None:
+def _take_owner(message: Message, event: Event) -> None:
     message.pop("subagentRunId", None)
-    message |= _pick(event, "subagentRunId")
+    if "subagentRunId" in event:
+        message["subagentRunId"] = event["subagentRunId"]
 
 
-def _merge_metadata(target: Message | None, event: Wire) -> None:
+def _merge_metadata(target: Message | ToolCall | None, event: Event) -> None:
     if target is not None and "metadata" in event:
         target["metadata"] = {**target.get("metadata", {}), **event["metadata"]}
 
 
-_HANDLERS: dict[str, Callable[[Fold, Wire], None]] = {
+_HANDLERS: dict[EventType, Callable[[Fold, Event], None]] = {
     "RUN_STARTED": Fold._start_run,
     "TEXT_MESSAGE_START": Fold._start_text,
     "TEXT_MESSAGE_CONTENT": Fold._extend_text,

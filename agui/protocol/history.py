@@ -2,9 +2,8 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
 
-Message = dict[str, Any]
+from agui.protocol.wire import Message, ToolCall
 
 
 class History:
@@ -18,7 +17,7 @@ class History:
         self._seats: dict[int, int] = {}  # The slot of a seated result, and the slot that it follows.
         self._block_ends: dict[int, int] = {}
         self._private: set[int] = set()  # Slots whose message nobody else has seen.
-        self._private_calls: dict[int, dict[str, Message]] = {}
+        self._private_calls: dict[int, dict[str, ToolCall]] = {}
 
     @cached_property
     def slots(self) -> list[Message]:
@@ -89,7 +88,7 @@ class History:
         last = len(self.slots) - 1
         return self.append(result, after=None if end == last else end)
 
-    def add_call(self, slot: int, call: Message) -> None:
+    def add_call(self, slot: int, call: ToolCall) -> None:
         self._calls_of(slot)[call["id"]] = call
         self._callers.setdefault(call["id"], []).append(slot)
         self.slots[slot]["toolCalls"].append(call)
@@ -111,7 +110,7 @@ class History:
             self._private.add(slot)
         return self.slots[slot]
 
-    def writable_call(self, call_id: str) -> Message | None:
+    def writable_call(self, call_id: str) -> ToolCall | None:
         slot = self.find_caller(call_id)
         return None if slot is None else self._calls_of(slot)[call_id]
 
@@ -126,10 +125,12 @@ class History:
     def _place(self, slot: int) -> tuple[int, int]:
         return self._seats.get(slot, slot), slot
 
-    def _calls_of(self, slot: int) -> dict[str, Message]:
+    def _calls_of(self, slot: int) -> dict[str, ToolCall]:
         if slot not in self._private_calls:
             message = self.writable(slot)
-            calls = [{**call, "function": call["function"].copy()} for call in message.get("toolCalls", ())]
+            calls: list[ToolCall] = [
+                {**call, "function": call["function"].copy()} for call in message.get("toolCalls", ())
+            ]
             message["toolCalls"] = calls
             self._private_calls[slot] = {call["id"]: call for call in reversed(calls)}
         return self._private_calls[slot]

@@ -5,9 +5,10 @@ from typing import Any, Literal
 
 from pydantic import Field, ValidationInfo, field_validator
 
-from agui.protocol.base import JsonObject, Omittable, WireModel
+from agui.protocol.base import Omittable, WireModel
 from agui.protocol.messages import Message
 from agui.protocol.upgrade import upgrade_messages, upgrade_tool
+from agui.protocol.wire import JsonObject
 
 
 class Tool(WireModel):

@@ -4,7 +4,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Discriminator, Field, Tag
 
-from agui.protocol.base import Items, JsonObject, Omittable, WireModel
+from agui.protocol.base import Items, Omittable, WireModel
+from agui.protocol.wire import JsonObject
 
 
 class DataSource(WireModel):
@@ -66,7 +67,7 @@ class DocumentPart(_MediaPart):
 ContentPart = Annotated[TextPart | ImagePart | AudioPart | VideoPart | DocumentPart, Field(discriminator="type")]
 
 
-def _content_form(content: Any) -> str | None:
+def _content_form(content: object) -> str | None:
     return "string" if isinstance(content, str) else "parts" if isinstance(content, list) else None
 
 

@@ -1,9 +1,11 @@
 """The ordering rules of a stream, as the reference client enforces them."""
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, Literal
+from typing import Literal, cast
 
-Wire = Mapping[str, Any]
+from agui.protocol.wire import Event, EventType, Message
+
+IdField = Literal["messageId", "toolCallId"]
 Owner = str | None
 """A subagent's run id, or None for the agent itself."""
 
@@ -27,7 +29,7 @@ def describe_owner(owner: Owner) -> str:
     return "the parent agent" if owner is None else f"subagent {quote(owner)}"
 
 
-def _check_owner(event: Wire, owners: Mapping[str, Owner], item: str) -> None:
+def _check_owner(event: Event, owners: Mapping[str, Owner], item: str) -> None:
     """An event may leave out its tag, but not contradict the event that opened the item."""
     tag = event.get("subagentRunId")
     if tag is not None and (owner := owners.get(item, tag)) != tag:
@@ -35,7 +37,7 @@ def _check_owner(event: Wire, owners: Mapping[str, Owner], item: str) -> None:
         raise OrderError("owner-mismatch", expected, f"{event['type']} from {describe_owner(tag)}")
 
 
-def _tagged(event: dict[str, Any], owner: Owner) -> dict[str, Any]:
+def _tagged(event: Event, owner: Owner) -> Event:
     return event if owner is None else {**event, "subagentRunId": owner}
 
 
@@ -44,14 +46,14 @@ class _Items:
 
     __slots__ = ("id_field", "noun", "open", "owners", "prefix")
 
-    def __init__(self, noun: str, prefix: str, id_field: str, owners: dict[str, Owner]) -> None:
+    def __init__(self, noun: str, prefix: str, id_field: IdField, owners: dict[str, Owner]) -> None:
         self.noun = noun
         self.prefix = prefix
         self.id_field = id_field
         self.owners = owners
         self.open: dict[str, None] = {}
 
-    def start(self, event: Wire, inherited: Owner = None) -> None:
+    def start(self, event: Event, inherited: Owner = None) -> None:
         item = event[self.id_field]
         if item in self.open:
             raise OrderError("already-open", f"{self.prefix}_END for {self.noun} {quote(item)}", event["type"])
@@ -59,19 +61,19 @@ class _Items:
         self.open[item] = None
         self.owners.setdefault(item, event.get("subagentRunId", inherited))
 
-    def extend(self, event: Wire) -> None:
+    def extend(self, event: Event) -> None:
         item = event[self.id_field]
         if item not in self.open:
             raise OrderError("not-open", f"{self.prefix}_START for {self.noun} {quote(item)}", event["type"])
         _check_owner(event, self.owners, item)
 
-    def end(self, event: Wire) -> None:
+    def end(self, event: Event) -> None:
         self.extend(event)
         del self.open[event[self.id_field]]
 
-    def closing_events(self) -> list[dict[str, Any]]:
+    def closing_events(self) -> list[Event]:
         return [
-            _tagged({"type": f"{self.prefix}_END", self.id_field: item}, self.owners[item])
+            _tagged(cast(Event, {"type": f"{self.prefix}_END", self.id_field: item}), self.owners[item])
             for item in reversed(self.open)
         ]
 
@@ -94,7 +96,7 @@ class StreamState:
         self._steps: dict[tuple[Owner, str], None] = {}
         self._subagents: dict[str, bool] = {}  # True while active.
 
-    def feed(self, event: Wire) -> None:
+    def feed(self, event: Event) -> None:
         """Takes the next event, or raises `OrderError` and stays as it was."""
         kind = event["type"]
         if kind == "TEXT_MESSAGE_CONTENT" and event["messageId"] in self._open_texts and "subagentRunId" not in event:
@@ -104,7 +106,7 @@ class StreamState:
         if handle := _HANDLERS.get(kind):
             handle(self, event)
 
-    def closing_events(self) -> list[dict[str, Any]]:
+    def closing_events(self) -> list[Event]:
         """The events that would close all that is open, innermost first. An unfinished subagent ends as an error."""
         events = [
             event
@@ -135,7 +137,7 @@ class StreamState:
             raise OrderError("after-terminal", "RUN_STARTED, RUN_ERROR or nothing after RUN_FINISHED", kind)
         raise OrderError("after-terminal", "RUN_STARTED or nothing after RUN_ERROR", kind)
 
-    def _start_run(self, event: Wire) -> None:
+    def _start_run(self, event: Event) -> None:
         if self.phase == "running":
             raise OrderError("nested-run", "RUN_FINISHED or RUN_ERROR for the open run", "RUN_STARTED")
         if self.phase == "finished":
@@ -144,7 +146,7 @@ class StreamState:
         if request := event.get("input"):
             self._learn_owners(reversed(request["messages"]))  # Of two messages with one id, the first counts.
 
-    def _finish_run(self, event: Wire) -> None:
+    def _finish_run(self, event: Event) -> None:
         if unclosed := self.closing_events():
             first = unclosed[0]
             item = next(first[key] for key in ("messageId", "toolCallId", "stepName", "subagentRunId") if key in first)
@@ -152,11 +154,11 @@ class StreamState:
             raise OrderError("open-at-finish", f"{closer} for {quote(item)}", "RUN_FINISHED")
         self.phase = "finished"
 
-    def _fail_run(self, event: Wire) -> None:
+    def _fail_run(self, event: Event) -> None:
         self._reset()
         self.phase = "failed"
 
-    def _start_call(self, event: Wire) -> None:
+    def _start_call(self, event: Event) -> None:
         parent = event.get("parentMessageId")
         if parent is None or parent not in self._texts.owners:
             self._calls.start(event)
@@ -169,34 +171,34 @@ class StreamState:
             raise OrderError("owner-mismatch", expected, f"a parent message from {describe_owner(owner)}")
         self._calls.start(event, owner)
 
-    def _take_result(self, event: Wire) -> None:
+    def _take_result(self, event: Event) -> None:
         self._texts.owners[event["messageId"]] = event.get("subagentRunId")
 
-    def _start_step(self, event: Wire) -> None:
+    def _start_step(self, event: Event) -> None:
         step = (event.get("subagentRunId"), event["stepName"])
         if step in self._steps:
             raise OrderError("already-open", f"STEP_FINISHED for step {quote(step[1])}", "STEP_STARTED")
         self._steps[step] = None
 
-    def _finish_step(self, event: Wire) -> None:
+    def _finish_step(self, event: Event) -> None:
         owner, name = step = (event.get("subagentRunId"), event["stepName"])
         if step not in self._steps:
             expected = f"STEP_STARTED for step {quote(name)} from {describe_owner(owner)}"
             raise OrderError("not-open", expected, "STEP_FINISHED")
         del self._steps[step]
 
-    def _show_activity(self, event: Wire) -> None:
+    def _show_activity(self, event: Event) -> None:
         if event.get("replace") is not False or event["messageId"] not in self._activity_owners:
             self._activity_owners[event["messageId"]] = event.get("subagentRunId")
 
-    def _attach_encrypted_value(self, event: Wire) -> None:
+    def _attach_encrypted_value(self, event: Event) -> None:
         entity = event["entityId"]
         if event["subtype"] == "tool-call":
             _check_owner(event, self._calls.owners, entity)
         else:
             _check_owner(event, self._texts.owners if entity in self._texts.owners else self._thoughts.owners, entity)
 
-    def _start_subagent(self, event: Wire) -> None:
+    def _start_subagent(self, event: Event) -> None:
         subagent, parent = event["subagentRunId"], event.get("parentSubagentRunId")
         if subagent in self._subagents:
             raise OrderError("subagent-reused", "a subagentRunId that is new in this run", quote(subagent))
@@ -204,13 +206,13 @@ class StreamState:
             raise OrderError("subagent-parent", "a parentSubagentRunId that was started in this run", quote(parent))
         self._subagents[subagent] = True
 
-    def _end_subagent(self, event: Wire) -> None:
+    def _end_subagent(self, event: Event) -> None:
         subagent = event["subagentRunId"]
         if not self._subagents.get(subagent):
             raise OrderError("not-open", f"SUBAGENT_STARTED for subagent {quote(subagent)}", event["type"])
         self._subagents[subagent] = False
 
-    def _learn_owners(self, messages: Iterable[Wire]) -> None:
+    def _learn_owners(self, messages: Iterable[Message]) -> None:
         by_role = {"reasoning": self._thoughts.owners, "activity": self._activity_owners}
         text_owners, call_owners = self._texts.owners, self._calls.owners
         for message in messages:
@@ -220,7 +222,7 @@ class StreamState:
                     call_owners[call["id"]] = owner
 
 
-_HANDLERS: dict[str, Callable[[StreamState, Wire], None]] = {
+_HANDLERS: dict[EventType, Callable[[StreamState, Event], None]] = {
     "RUN_STARTED": StreamState._start_run,
     "RUN_FINISHED": StreamState._finish_run,
     "RUN_ERROR": StreamState._fail_run,

@@ -4,8 +4,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from agui.protocol.base import Count, JsonObject, Omittable, WireModel
+from agui.protocol.base import Count, Omittable, WireModel
 from agui.protocol.inputs import ResumeEntry
+from agui.protocol.wire import JsonObject
 
 
 class Interrupt(WireModel):

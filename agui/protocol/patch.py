@@ -1,8 +1,10 @@
 """RFC 6902 patches that copy only the containers on each path, so a small change to a large document stays cheap."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any
+
+from agui.protocol.wire import PatchOperation
 
 _INDEX = re.compile(r"0|[1-9][0-9]{0,17}")
 
@@ -11,7 +13,7 @@ class PatchError(ValueError):
     """An operation does not apply to the document."""
 
 
-def apply_patch(document: Any, operations: Iterable[Mapping[str, Any]]) -> Any:
+def apply_patch(document: Any, operations: Iterable[PatchOperation]) -> Any:
     """The patched document, which shares all that is unchanged with `document`. Neither argument is changed."""
     draft = _Draft(document)
     for position, operation in enumerate(operations):
@@ -27,7 +29,7 @@ class _Draft:
         self.holder: dict[str, Any] = {"": document}  # With a parent of its own, the root is no special case.
         self._copies: dict[int, Any] = {}
 
-    def apply(self, operation: Mapping[str, Any]) -> None:
+    def apply(self, operation: PatchOperation) -> None:
         op, path = operation["op"], operation["path"]
         if op == "add":
             self._add(path, operation["value"])

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
@@ -11,6 +11,7 @@ from agui.protocol.base import WireModel
 from agui.protocol.inputs import RunAgentInput
 from agui.protocol.problems import complaint, format_path, locate
 from agui.protocol.upgrade import is_from_a_later_version, upgrade_event, upgrade_message, upgrade_tool
+from agui.protocol.wire import Event, JsonObject, Readable, RunInput
 
 MAX_ID_LENGTH = 1024
 """Characters in a threadId, a runId or a parentRunId."""
@@ -45,7 +46,7 @@ class UnknownEvent(EventError):
     """An event whose type 1.0 does not have. A reader should skip it."""
 
 
-def read_input(body: bytes | Mapping[str, Any]) -> dict[str, Any]:
+def read_input(body: bytes | Readable) -> RunInput:
     """A RunAgentInput in wire form, without unknown fields, roles and parts. Raises `InputError`.
 
     `messages`, `tools`, `context` and `resume` are always lists. Numbers in `resume` keep their digits.
@@ -61,14 +62,14 @@ def read_input(body: bytes | Mapping[str, Any]) -> dict[str, Any]:
     _check_size(rest)
     if _may_be_rounded(rest):
         document = _parse(body, codec.loads)
-    if not isinstance(body, Mapping) and float in map(type, codec.leaves(document.get("resume"))):
+    if not isinstance(body, Mapping) and codec.needs_digits(document.get("resume")):
         document = {**document, "resume": codec.exact_field(body, "resume")}  # An answer may be an amount of money.
     request = _read_envelope({**document, **{name: [] for name in _LISTS if _list_in(document, name)}})
     request["messages"] = _read_messages(document["messages"], others)
     request["tools"] = _read_items("tools", dict(enumerate(map(upgrade_tool, _list_in(document, "tools")))))
     for name in ("context", "resume"):
         request[name] = _read_items(name, dict(enumerate(_list_in(document, name))))
-    return request
+    return cast(RunInput, request)
 
 
 def check_before_parsing(body: bytes) -> None:
@@ -77,7 +78,7 @@ def check_before_parsing(body: bytes) -> None:
         raise _too_many_values()
 
 
-def event_to_wire(event: Any) -> dict[str, Any]:
+def event_to_wire(event: object) -> Event:
     """A validated event in wire form, from one of our models, an `ag-ui-protocol` object or a dict.
 
     Unknown fields and nulls in optional fields are dropped. The result shares nothing that can change with `event`.
@@ -86,7 +87,7 @@ def event_to_wire(event: Any) -> dict[str, Any]:
     if type(event) is dict and len(event) == 3 and type(kind := event.get("type")) is str:
         id_field = _DELTA_IDS.get(kind)
         if id_field and type(event.get(id_field)) is str and type(event.get("delta")) is str:
-            return event.copy()
+            return event.copy()  # type: ignore[return-value]  # A cast is a call, and this runs for every delta.
     try:
         wire = _validate_event(_as_dict(event))
         if any(not isinstance(value, str | int) for value in wire.values()):
@@ -95,10 +96,10 @@ def event_to_wire(event: Any) -> dict[str, Any]:
         raise
     except (ValueError, TypeError) as error:
         raise EventError(f"The event cannot be written as JSON: {error}") from None
-    return wire
+    return cast(Event, wire)
 
 
-def _parse(body: bytes | Mapping[str, Any], load: Callable[[Any], Any]) -> Mapping[str, Any]:
+def _parse(body: bytes | Readable, load: Callable[[Any], Any]) -> Readable:
     try:
         document = load(body) if isinstance(body, bytes | bytearray | str) else body
     except codec.JsonError as error:
@@ -108,7 +109,7 @@ def _parse(body: bytes | Mapping[str, Any], load: Callable[[Any], Any]) -> Mappi
     return document
 
 
-def _list_in(document: Mapping[str, Any], name: str) -> list[Any]:
+def _list_in(document: Readable, name: str) -> list[Any]:
     """Anything but a list is left for the envelope's validation to name."""
     return items if isinstance(items := document.get(name), list) else []
 
@@ -127,7 +128,7 @@ def _find_other_than_plain_text(messages: list[Any]) -> list[int]:
     ]
 
 
-def _check_size(document: dict[str, Any]) -> None:
+def _check_size(document: JsonObject) -> None:
     values = 0
     for depth, level in enumerate(codec.levels(document), 1):
         values += sum(map(len, level))
@@ -143,13 +144,13 @@ def _too_many_values() -> InputError:
     return InputError("", f"has more than the limit of {MAX_VALUES:,} fields and array items")
 
 
-def _may_be_rounded(document: dict[str, Any]) -> bool:
+def _may_be_rounded(document: JsonObject) -> bool:
     """Whether there is a float so large that `loads_fast` may have made it from an integer."""
     values = (value for level in codec.levels(document) for contents in level for value in contents)
     return any(abs(value) >= 2**63 for value in values if type(value) is float)
 
 
-def _read_envelope(document: dict[str, Any]) -> dict[str, Any]:
+def _read_envelope(document: JsonObject) -> JsonObject:
     try:
         request = RunAgentInput.model_validate(document, by_name=False).to_wire()
     except ValidationError as invalid:
@@ -161,7 +162,7 @@ def _read_envelope(document: dict[str, Any]) -> dict[str, Any]:
     return request
 
 
-def _read_messages(sent: list[Any], others: list[int]) -> list[dict[str, Any]]:
+def _read_messages(sent: list[Any], others: list[int]) -> list[JsonObject]:
     known = {
         position: upgrade_message(sent[position]) for position in others if not is_from_a_later_version(sent[position])
     }
@@ -173,9 +174,9 @@ def _read_messages(sent: list[Any], others: list[int]) -> list[dict[str, Any]]:
     return messages
 
 
-def _read_items(field: str, by_position: dict[int, Any]) -> list[dict[str, Any]]:
+def _read_items(field: str, by_position: dict[int, Any]) -> list[JsonObject]:
     items = list(by_position.values())
-    read: list[dict[str, Any]] = []
+    read: list[JsonObject] = []
     for start in range(0, len(items), _VALIDATION_BATCH):
         batch = items[start : start + _VALIDATION_BATCH]
         try:
@@ -201,7 +202,7 @@ def _event_models() -> Mapping[str, type[WireModel]]:
     return EVENT_MODELS
 
 
-def _as_dict(event: Any) -> dict[str, Any]:
+def _as_dict(event: object) -> JsonObject:
     if isinstance(event, WireModel):
         return event.to_wire()  # Validated again, since a field may have been assigned to.
     if isinstance(event, BaseModel):
@@ -211,7 +212,7 @@ def _as_dict(event: Any) -> dict[str, Any]:
     raise EventError(f"An event must be an event model or a dict, not {type(event).__name__}.")
 
 
-def _validate_event(event: dict[str, Any]) -> dict[str, Any]:
+def _validate_event(event: JsonObject) -> JsonObject:
     kind = event.get("type")
     kind = event["type"] = getattr(kind, "value", kind)
     if not isinstance(kind, str):

@@ -1,17 +1,16 @@
 """What a MESSAGES_SNAPSHOT does to a client's history."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
-Message = dict[str, Any]
+from agui.protocol.wire import Event, Message
 
 _CLIENT_METADATA_KEY = "@ag-ui/client"
 
 
-def merge_snapshot(history: Sequence[Message], event: Mapping[str, Any]) -> list[Message]:
+def merge_snapshot(history: Sequence[Message], event: Event) -> list[Message]:
     """Replaces by id, appends what is new, and deletes what is left out unless the snapshot does not own its kind."""
-    snapshot: list[Message] = event["messages"]
+    snapshot = event["messages"]
     by_id = {message["id"]: message for message in snapshot}
     roles = {message["role"] for message in snapshot}
     owned_activity = _owned_activity_types(event, "activity" in roles)
@@ -27,7 +26,7 @@ def merge_snapshot(history: Sequence[Message], event: Mapping[str, Any]) -> list
     return _seat_results(merged) if "tool" in roles else merged
 
 
-def _owned_activity_types(event: Mapping[str, Any], has_activity: bool) -> set[str] | None:
+def _owned_activity_types(event: Event, has_activity: bool) -> set[str] | None:
     """The activity types that this snapshot speaks for. None means all."""
     declared = event.get("metadata", {}).get(_CLIENT_METADATA_KEY, {})
     if not isinstance(declared, dict):

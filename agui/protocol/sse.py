@@ -1,7 +1,7 @@
 """Server-sent events: writes LF frames, and reads LF, CR and CRLF."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from agui.protocol.codec import dumps, dumps_plain
 
@@ -26,7 +26,7 @@ class FrameTooLarge(ValueError):
         self.limit = limit
 
 
-def encode_events(events: Sequence[Mapping[str, Any]]) -> bytes:
+def encode_events(events: Sequence[Mapping[str, object]]) -> bytes:
     """One `data:` frame for each event. Raises `JsonError` for a value that has no JSON form."""
     try:
         if len(events) == 1:

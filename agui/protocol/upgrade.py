@@ -2,12 +2,14 @@
 
 from typing import Any
 
+from agui.protocol.wire import JsonObject
+
 ROLES = frozenset({"developer", "system", "user", "assistant", "tool", "activity", "reasoning"})
 _MEDIA = ("image", "audio", "video", "document")
 _SOURCES = ("data", "url", "file")
 
 
-def is_from_a_later_version(message: Any) -> bool:
+def is_from_a_later_version(message: object) -> bool:
     """A role that 1.0 does not have. The protocol asks readers to skip such a message."""
     return isinstance(message, dict) and isinstance(role := message.get("role"), str) and role not in ROLES
 
@@ -52,12 +54,12 @@ def upgrade_parts(parts: list[Any]) -> list[Any]:
     return upgraded
 
 
-def _source_of(part: Any) -> dict[str, Any]:
+def _source_of(part: object) -> JsonObject:
     source = part.get("source") if isinstance(part, dict) else None
     return source if isinstance(source, dict) else {}
 
 
-def _convert_binary(part: dict[str, Any]) -> dict[str, Any] | None:
+def _convert_binary(part: JsonObject) -> JsonObject | None:
     mime_type = part.get("mimeType") or "application/octet-stream"
     family = str(mime_type).partition("/")[0]
     for field, kind in (("data", "data"), ("url", "url"), ("id", "file")):
@@ -82,7 +84,7 @@ def upgrade_tool(tool: Any) -> Any:
     return {**tool, "description": ""} if isinstance(tool, dict) and tool.get("description") is None else tool
 
 
-def upgrade_event(event: dict[str, Any]) -> dict[str, Any]:
+def upgrade_event(event: JsonObject) -> JsonObject:
     if event["type"] == "MESSAGES_SNAPSHOT" and "messages" in event:
         return {**event, "messages": upgrade_messages(event["messages"])}
     if event["type"] == "TOOL_CALL_RESULT" and isinstance(event.get("content"), list):

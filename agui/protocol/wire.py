@@ -4,12 +4,15 @@ The models validate at the edge; past it, data travels as these dicts. There is 
 kinds, so that code can look at `type` or `role` and then read by key. A key whose type depends on the kind is `Any`.
 """
 
+from collections.abc import Mapping
 from typing import Any, Literal, NotRequired, Required
 
 from typing_extensions import TypedDict  # Before Python 3.12, pydantic cannot describe the standard library's.
 
 JsonObject = dict[str, Any]
 """An object whose keys are someone else's choice, or one that has not been validated yet."""
+Readable = Mapping[str, Any]
+"""For a public parameter, which takes any of these shapes and a plain dict too."""
 Schema = dict[str, Any]
 """A JSON Schema."""
 

@@ -1,18 +1,26 @@
 """Serves agents over HTTP."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from agui._servable import Servable
+    from agui.durable.views import InboxItem
     from agui.runtime.source import Caller
     from agui_server.app import Server
     from agui_server.errors import SetupError
 
-__all__ = ["Caller", "Server", "SetupError"]
+__all__ = ["Caller", "InboxItem", "Servable", "Server", "SetupError"]
 
-_HOMES = {"Caller": "agui.runtime.source", "Server": "agui_server.app", "SetupError": "agui_server.errors"}
+_HOMES = {
+    "Caller": "agui.runtime.source",
+    "InboxItem": "agui.durable.views",
+    "Servable": "agui._servable",
+    "Server": "agui_server.app",
+    "SetupError": "agui_server.errors",
+}
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> object:
     # On demand, so that the commands which serve nothing do not load a web framework.
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

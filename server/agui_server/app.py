@@ -3,7 +3,7 @@
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Literal, cast
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
@@ -11,6 +11,8 @@ from starlette.responses import Response
 from starlette.routing import BaseRoute, Route, Router
 from starlette.types import Receive, Scope, Send
 
+from agui._servable import Servable
+from agui.protocol.wire import JsonObject, RunInput
 from agui.runtime.runner import Runner
 from agui.runtime.source import ANONYMOUS, Caller, Source
 from agui.stores import Store, StoreError
@@ -20,13 +22,14 @@ from agui_server.bodies import read_run_input
 from agui_server.errors import HttpError, SetupError
 from agui_server.local_state import keys_and_store
 from agui_server.logs import RunLog, logger
-from agui_server.replies import error_reply, json_reply
+from agui_server.replies import Health, error_reply, json_reply
 from agui_server.runs import Runs
 from agui_server.settings import read_settings
 from agui_server.sources import by_name
 from agui_server.streaming import EventStream
 
 if TYPE_CHECKING:
+    from agui.durable.views import InboxItem
     from agui_server.durable.routes import AgentHandler, DurableRoutes
 
 Handler = Callable[[Request, Caller], Awaitable[Response]]
@@ -56,10 +59,10 @@ class Server:
 
     def __init__(
         self,
-        *agents: object,
+        *agents: Servable,
         authenticate: Authenticate | None = None,
         load_caller: Callable[[str], Caller | Awaitable[Caller | None] | None] | None = None,
-        on_pause: Callable[[dict[str, Any]], object] | None = None,
+        on_pause: "Callable[[InboxItem], object] | Callable[[JsonObject], object] | None" = None,
         secret: str | Sequence[str] | None = None,
         store: str | Store | None = None,
         api_keys: str | Mapping[str, str] | None = None,
@@ -67,7 +70,7 @@ class Server:
         thread_retention: float | None = None,
         run_retention: float | None = None,
         detached_timeout: float | None = None,
-        dialect: str | None = None,
+        dialect: Literal["auto", "standard", "tanstack"] | None = None,
         snapshots: bool | None = None,
         playground: bool | None = None,
         cors_origins: str | Sequence[str] | None = None,
@@ -124,7 +127,7 @@ class Server:
                 settings,
                 authenticated=self._authenticator.required,
                 load_caller=load_caller,
-                on_pause=on_pause,
+                on_pause=cast("Callable[[InboxItem], object] | None", on_pause),
             )
         elif on_pause is not None:
             logger.warning("on_pause is called only in durable mode, which is off. Set AGUI_DURABLE=1.")
@@ -134,7 +137,9 @@ class Server:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         await self._app(scope, receive, send)
 
-    async def respond(self, request: Request, *, caller: Caller | None = None, agent: object = None) -> Response:
+    async def respond(
+        self, request: Request, *, caller: Caller | None = None, agent: Servable | str | None = None
+    ) -> Response:
         """Answer a run or a resume from a route of your own. A request that is refused gets an error response.
 
         Without `caller`, the server's own authentication applies. `agent`, an agent or its name, is needed when
@@ -246,7 +251,7 @@ class Server:
             return await self._durable.post(request, caller, source, run_input)
         return self._stream(source, run_input, caller, dict(request.headers.items()))
 
-    def _stream(self, source: Source, run_input: dict[str, Any], caller: Caller, headers: dict[str, str]) -> Response:
+    def _stream(self, source: Source, run_input: RunInput, caller: Caller, headers: dict[str, str]) -> Response:
         return EventStream(
             lambda out: self._runs.start(source, run_input, caller=caller, headers=headers, sink=out.write_events),
             keep_alive=self._settings.keep_alive,
@@ -266,15 +271,17 @@ class Server:
         return json_reply(discovery.list_agents(self.agents, self._settings, request.scope.get("root_path", "")))
 
     async def _openapi(self, request: Request, _: Caller) -> Response:
-        from agui_server.openapi import describe_routes
+        from agui_server.openapi import DISCOVERY, RUNS, describe_routes
 
-        root_path = request.scope.get("root_path", "")
-        document = describe_routes(list(self.agents), root_path, bearer=self._authenticator.required)
+        operations = [*RUNS, *DISCOVERY]
         if self._durable:
-            from agui_server.durable.openapi import add_durable_routes
+            from agui_server.durable.openapi import OPERATIONS
 
-            add_durable_routes(document)
-        return json_reply(document)
+            operations = OPERATIONS
+        root_path = request.scope.get("root_path", "")
+        return json_reply(
+            describe_routes(operations, list(self.agents), root_path, bearer=self._authenticator.required)
+        )
 
     async def _health(self, _: Request) -> Response:
         # No authentication: a load balancer has no key.
@@ -282,4 +289,4 @@ class Server:
             await self._store.ping()
         except Exception as error:
             return error_reply(error)
-        return json_reply({"status": "ok"})
+        return json_reply(Health(status="ok"))

@@ -1,11 +1,11 @@
 """Reads a request body within the limits on its type, size and speed."""
 
 import asyncio
-from typing import Any
 
 from starlette.requests import ClientDisconnect, Request
 
 from agui.protocol.reading import InputError, read_input
+from agui.protocol.wire import RunInput
 from agui_server.browsers import is_json, media_type
 from agui_server.errors import HttpError
 from agui_server.settings import Settings
@@ -16,7 +16,7 @@ MIN_BYTES_PER_SECOND = 1024
 _UNLABELLED = ("", "application/x-www-form-urlencoded")
 
 
-async def read_run_input(request: Request, settings: Settings) -> dict[str, Any]:
+async def read_run_input(request: Request, settings: Settings) -> RunInput:
     try:
         return read_input(await read_body(request, settings))
     except InputError as error:

@@ -1,19 +1,33 @@
 """The documents that describe a server's agents."""
 
 from collections.abc import Mapping
-from typing import Any
 from urllib.parse import quote
 
+from typing_extensions import TypedDict
+
+from agui.protocol.wire import JsonObject
 from agui.runtime.source import Source
 from agui_server.settings import Settings
+
+
+class ListedAgent(TypedDict):
+    name: str
+    description: str
+    url: str
+    examples: list[str]
+
+
+class AgentList(TypedDict):
+    agents: list[ListedAgent]
+    durable: bool
 
 
 def agent_path(name: str) -> str:
     return f"/agents/{quote(name, safe='')}"
 
 
-def list_agents(sources: Mapping[str, Source], settings: Settings, root_path: str) -> dict[str, Any]:
-    agents = [
+def list_agents(sources: Mapping[str, Source], settings: Settings, root_path: str) -> AgentList:
+    agents: list[ListedAgent] = [
         {
             "name": name,
             "description": source.description,
@@ -26,9 +40,9 @@ def list_agents(sources: Mapping[str, Source], settings: Settings, root_path: st
     return {"agents": agents, "durable": settings.durable}
 
 
-def describe_capabilities(source: Source, settings: Settings) -> dict[str, Any]:
+def describe_capabilities(source: Source, settings: Settings) -> JsonObject:
     """What the server gives every source, with what this source declares laid over it."""
-    document: dict[str, Any] = {
+    document: JsonObject = {
         "identity": {"name": source.name, **({"description": source.description} if source.description else {})},
         "humanInTheLoop": {"supported": True, "interrupts": True},
     }

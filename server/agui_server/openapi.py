@@ -1,93 +1,124 @@
-"""The OpenAPI document. Its schemas come from the wire models."""
+"""The OpenAPI document: a table of operations, whose schemas come from the types that the routes read and write."""
 
+import re
+from collections.abc import Collection, Mapping, Sequence
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple, get_args
 
 from pydantic import TypeAdapter
 
 from agui._version import __version__
-from agui.protocol import AgentCapabilities, Event, RunAgentInput
+from agui.protocol import AgentCapabilities, Event, Message, RunAgentInput
+from agui.protocol.wire import JsonObject, Schema
+from agui_server.discovery import AgentList
+from agui_server.replies import Error, Health
 
-TEXT = {"type": "string"}
 _ERRORS = {
-    "400": "The body is not a JSON object, or was cut off",
-    "401": "Credentials are missing or wrong",
-    "403": "A cross-site request, a host that is not allowed, or a refusal by the application",
-    "404": "No agent has that name",
-    "408": "The body arrived too slowly",
-    "413": "The body is too large",
-    "415": "The body is not labelled as JSON, or is compressed",
-    "422": "The body is not a valid RunAgentInput",
-    "429": "Too many runs at once; see Retry-After",
-    "503": "The server is shutting down, or its store is not available; see Retry-After",
+    400: "The body is not a JSON object, or was cut off",
+    401: "Credentials are missing or wrong",
+    403: "A cross-site request, a host that is not allowed, or a caller who may not do this",
+    404: "This caller has no such agent, run, thread, checkpoint or interrupt",
+    408: "The body arrived too slowly",
+    409: "Already answered, out of date, or the id is taken",
+    410: "Expired or erased",
+    413: "The body is too large",
+    415: "The body is not labelled as JSON, or is compressed",
+    422: "A parameter, the body or the answer is not valid",
+    429: "Too many runs at once; see Retry-After",
+    501: "The run's caller had deps, and the server has no load_caller",
+    503: "The server is shutting down, or its store is not available; see Retry-After",
 }
+_REFERENCE = "#/components/schemas/{model}"
+_STREAM = {"text/event-stream": {"schema": {"$ref": _REFERENCE.format(model="Event")}}}
+_WHOLE_NUMBERS = ("limit", "offset", "Last-Event-ID")
 
 
-def describe_routes(agents: list[str], root_path: str, *, bearer: bool) -> dict[str, Any]:
-    name = [{"name": "name", "in": "path", "required": True, "schema": {**TEXT, "enum": agents}}]
-    run = {"parameters": name, "requestBody": {"required": True, "content": content_of("RunAgentInput")}}
-    stream = {
-        "description": "Server-sent events. The data of each frame is one Event, as JSON.",
-        "content": {"text/event-stream": {"schema": reference("Event")}},
-    }
-    capabilities = {"description": "The AG-UI capabilities document", "content": content_of("AgentCapabilities")}
-    listing = {"description": "The agents", "content": content_of("AgentList")}
-    healthy = {"description": "The store can take a claim", "content": content_of("Health")}
-    paths = {
-        "/agents/{name}": {"post": _operation("run", "Run, or resume if the body has resume", stream, *_ERRORS) | run},
-        "/agents/{name}/resume": {"post": _operation("resume", "Resume a paused run", stream, *_ERRORS) | run},
-        "/agents/{name}/capabilities": {
-            "get": _operation("getCapabilities", "What an agent can do", capabilities, "401", "403", "404")
-            | {"parameters": name}
-        },
-        "/agents": {"get": _operation("listAgents", "List the agents", listing, "401", "403")},
-        "/healthz": {
-            "get": _operation("getHealth", "Check the server and its store", healthy, "503") | {"security": []}
-        },
-    }
+class Operation(NamedTuple):
+    route: str
+    name: str
+    summary: str
+    replies: Mapping[int, type | None]
+    """The type of the JSON that comes with each status."""
+    errors: Collection[int] = ()
+    """Besides those of authentication, of the path and of reading a body."""
+    body: object = None
+    query: Sequence[str] = ()
+    headers: Sequence[str] = ()
+    streams: bool = False
+
+
+_RUN = Operation("POST /agents/{name}", "run", "Run, or resume if the body has resume", {200: None}, (429, 503))
+RUNS = [
+    run._replace(body=RunAgentInput, streams=True)
+    for run in (_RUN, _RUN._replace(route=f"{_RUN.route}/resume", name="resume", summary="Resume a paused run"))
+]
+DISCOVERY = [
+    Operation("GET /agents/{name}/capabilities", "getCapabilities", "What an agent can do", {200: AgentCapabilities}),
+    Operation("GET /agents", "listAgents", "List the agents", {200: AgentList}),
+    Operation("GET /healthz", "getHealth", "Check the server and its store", {200: Health}, (503,)),
+]
+
+
+def describe_routes(operations: Sequence[Operation], agents: list[str], root_path: str, *, bearer: bool) -> JsonObject:
+    paths: dict[str, JsonObject] = {}
+    for operation in operations:
+        method, path = operation.route.split()
+        paths.setdefault(path, {})[method.lower()] = _describe(operation, agents)
+    named = {kind for item in operations for kind in (*item.replies.values(), *_members(item.body)) if kind}
     return {
         "openapi": "3.1.0",
         "info": {"title": "agui", "version": __version__, "description": "Agents served over AG-UI 1.0."},
         "servers": [{"url": root_path or "/"}],
         "security": [{"bearer": []}] if bearer else [],
         "paths": paths,
-        "components": {"schemas": _schemas(), "securitySchemes": {"bearer": {"type": "http", "scheme": "bearer"}}},
+        "components": {
+            "schemas": _schemas(frozenset({*named, Error})),
+            "securitySchemes": {"bearer": {"type": "http", "scheme": "bearer"}},
+        },
     }
 
 
-def _operation(name: str, summary: str, success: dict[str, Any], *errors: str) -> dict[str, Any]:
-    failures = {status: {"description": _ERRORS[status], "content": content_of("Error")} for status in errors}
-    return {"operationId": name, "summary": summary, "responses": {"200": success, **failures}}
+def _describe(operation: Operation, agents: list[str]) -> JsonObject:
+    is_open, in_path = "/agents" not in operation.route, re.findall(r"\{(\w+)\}", operation.route)
+    parameters = []
+    for place, names in (("path", in_path), ("query", operation.query), ("header", operation.headers)):
+        for name in names:
+            schema: Schema = {"type": "integer" if name in _WHOLE_NUMBERS else "string"}
+            schema |= {"enum": agents} if name == "name" else {}
+            parameters.append({"name": name, "in": place, "required": place == "path", "schema": schema})
+    responses: JsonObject = {}
+    for status, kind in operation.replies.items():
+        content = (_STREAM if operation.streams and status == 200 else {}) | _content(kind)
+        summary = " or ".join("Server-sent events, each an Event" if "stream" in media else "JSON" for media in content)
+        responses[str(status)] = {"description": summary, "content": content} if content else {"description": "Empty"}
+    errors = {*operation.errors, *(() if is_open else (401, 403)), *((404,) if in_path else ())}
+    for status in sorted(errors.union((400, 408, 413, 415, 422) if operation.body else ())):
+        responses[str(status)] = {"description": _ERRORS[status], "content": _content(Error)}
+    described: JsonObject = {"operationId": operation.name, "summary": operation.summary, "parameters": parameters}
+    if operation.body:
+        needed = any(getattr(kind, "__required_keys__", True) for kind in _members(operation.body))
+        described["requestBody"] = {"required": needed, "content": _content(operation.body)}
+    return described | {"responses": responses} | ({"security": []} if is_open else {})
 
 
-def reference(schema: str) -> dict[str, str]:
-    return {"$ref": f"#/components/schemas/{schema}"}
+def _members(annotation: object) -> Sequence[type]:
+    return [annotation] if isinstance(annotation, type) else get_args(annotation)
 
 
-def content_of(schema: str) -> dict[str, Any]:
-    return {"application/json": {"schema": reference(schema)}}
-
-
-def object_of(optional: dict[str, Any] | None = None, /, **required: Any) -> dict[str, Any]:
-    return {"type": "object", "properties": required | (optional or {}), "required": list(required)}
-
-
-def array(items: dict[str, Any]) -> dict[str, Any]:
-    return {"type": "array", "items": items}
+def _content(annotation: object) -> JsonObject:
+    forms = [{"$ref": _REFERENCE.format(model=kind.__name__)} for kind in _members(annotation)]
+    return {"application/json": {"schema": forms[0] if len(forms) == 1 else {"anyOf": forms}}} if forms else {}
 
 
 @cache
-def _schemas() -> dict[str, Any]:
-    models: dict[str, Any] = {"RunAgentInput": RunAgentInput, "Event": Event, "AgentCapabilities": AgentCapabilities}
-    roots, shared = TypeAdapter.json_schemas(
-        [(name, "validation", TypeAdapter(model)) for name, model in models.items()],
-        ref_template="#/components/schemas/{model}",
-    )
-    agent = object_of(name=TEXT, description=TEXT, url=TEXT, examples=array(TEXT))
-    return {
-        "Event": roots["Event", "validation"],
-        **shared["$defs"],
-        "AgentList": object_of(agents=array(agent), durable={"type": "boolean"}),
-        "Health": object_of(status={"const": "ok"}),
-        "Error": object_of(error=object_of({"field": TEXT, "interruptId": TEXT}, code=TEXT, message=TEXT)),
-    }
+def _schemas(kinds: frozenset[type]) -> dict[str, Schema]:
+    typed_dicts = {kind.__name__: kind for kind in kinds if issubclass(kind, dict)}
+    models = {kind.__name__: kind for kind in kinds if not issubclass(kind, dict)}
+    # Apart, so that a model takes the place of the looser TypedDict with its name.
+    return _definitions(typed_dicts) | _definitions({**models, "Event": Event, "Message": Message})
+
+
+def _definitions(types: Mapping[str, Any]) -> dict[str, Schema]:
+    inputs = [(name, TypeAdapter(types[name])) for name in sorted(types)]
+    roots, shared = TypeAdapter.json_schemas([(name, "validation", it) for name, it in inputs], ref_template=_REFERENCE)
+    return {**{name: schema for (name, _), schema in roots.items()}, **shared["$defs"]}

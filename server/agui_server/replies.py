@@ -3,10 +3,11 @@
 import logging
 from collections.abc import Mapping
 from http.client import responses
-from typing import Any
+from typing import Literal, NotRequired
 
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
+from typing_extensions import TypedDict
 
 from agui.protocol import codec
 from agui.stores import StoreError
@@ -16,7 +17,22 @@ from agui_server.logs import log_event
 RETRY_SOON = {"Retry-After": "1"}
 
 
-def json_reply(value: Any, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
+class Health(TypedDict):
+    status: Literal["ok"]
+
+
+class Problem(TypedDict):
+    code: str
+    message: str
+    field: NotRequired[str]
+    interruptId: NotRequired[str]
+
+
+class Error(TypedDict):
+    error: Problem
+
+
+def json_reply(value: Mapping[str, object], status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
     fixed = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
     return Response(codec.dumps(value), status, {**fixed, **(headers or {})}, media_type="application/json")
 
@@ -30,12 +46,12 @@ def error_reply(cause: Exception) -> Response:
         log_event(logging.WARNING, "store unavailable", {"reason": str(cause)})
     elif error.status >= 400:
         log_event(logging.INFO, "request refused", {"status": error.status, "code": error.code})
-    body: dict[str, Any] = {"code": error.code, "message": str(error)}
+    body = Problem(code=error.code, message=str(error))
     if error.field:
         body["field"] = error.field
     if error.interrupt_id:
         body["interruptId"] = error.interrupt_id
-    return json_reply({"error": body}, error.status, error.headers)
+    return json_reply(Error(error=body), error.status, error.headers)
 
 
 def _as_http_error(cause: Exception) -> HttpError:

@@ -1,10 +1,9 @@
 """The server of `agui serve --scenarios`."""
 
-from typing import Any
-
 from starlette.responses import Response
 
 from agui.conformance import scenarios
+from agui.protocol.wire import RunInput
 from agui.runtime.run import Run
 from agui.runtime.source import Caller, Ending, RunFailure, Source
 from agui_server.app import Server
@@ -29,7 +28,7 @@ class ScenarioServer(Server):
         listed = [_Listed(stream.name, stream.description) for stream in self._fixed.values()]
         super().__init__(*scenarios.agents(), *listed)
 
-    def _stream(self, source: Source, run_input: dict[str, Any], caller: Caller, headers: dict[str, str]) -> Response:
+    def _stream(self, source: Source, run_input: RunInput, caller: Caller, headers: dict[str, str]) -> Response:
         if source.name not in self._fixed:
             return super()._stream(source, run_input, caller, headers)
         body = self._fixed[source.name].render(run_input)

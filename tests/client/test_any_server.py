@@ -5,7 +5,7 @@ import asyncio
 import pytest
 from ag_ui.core import RunAgentInput
 
-from agui.client import Client, HTTPError, RunError, StreamError
+from agui.client import Client, ClientError, HTTPError, RunError, StreamError
 from agui.interrupts.refusal import Refusal
 from agui.protocol import ContextItem, ImagePart, TextPart, Tool, UrlSource
 from tests.models.provider import Provider, frame, start_stream, status
@@ -113,8 +113,9 @@ async def test_answers_that_do_not_cover_the_interrupts_are_not_sent(server):
         client.resume(first.approve(), first.deny()),
         client.resume(first.approve(), second.approve(), stranger),
     ):
-        with pytest.raises(Refusal):
+        with pytest.raises(Refusal) as refused:
             await attempt
+        assert isinstance(refused.value, ClientError)
     await client.send("Never mind", answers=[first.cancel(), second.cancel()])
     assert len(server.bodies) == 2
     assert [message.get("content") for message in client.messages if message["role"] == "user"] == [

@@ -269,6 +269,9 @@ async def test_an_open_server_lists_only_on_loopback(peer, headers, status):
 async def test_every_route_needs_credentials_and_matches_the_openapi_document(world):
     headers = {"Authorization": f"Bearer {PEOPLE['ann']}"}
     document = (await world.client.get("/openapi.json", headers=headers)).json()
+    for schema in document["components"]["schemas"].values():
+        if "properties" in schema:
+            schema["additionalProperties"] = False  # So that a field which the document lacks is a failure.
     tab = await (await world.ann.tab().say("pay A")).answer()
     await tab.say("pay B")
     (item,) = await world.ann.inbox()
@@ -288,6 +291,11 @@ async def test_every_route_needs_credentials_and_matches_the_openapi_document(wo
         if described := operation["responses"][str(response.status_code)].get("content"):
             schema = {**described["application/json"]["schema"], "components": document["components"]}
             jsonschema.validate(response.json(), schema)
+    routed = {(method.lower(), route.path_format) for route in world.server._router.routes for method in route.methods}
+    documented = {(method, path) for path, methods in document["paths"].items() for method in methods}
+    assert {route for route in routed if route[0] != "head" and route[1].startswith("/agents")} == documented - {
+        ("get", "/healthz")
+    }
     capabilities = await world.ann.get("/capabilities")
     assert (capabilities["transport"]["resumable"], capabilities["state"]["persistentState"]) == (True, True)
 

@@ -47,6 +47,11 @@ def test_exact_parsing_refuses_what_is_not_json(text):
         codec.loads_exact(text)
 
 
+def test_past_the_limit_fractions_are_doubles():
+    for count, kind in ((codec.MAX_EXACT, codec.Number), (codec.MAX_EXACT + 1, float)):
+        assert type(codec.loads_exact(f"[{','.join(['1.50'] * count)}]")[0]) is kind
+
+
 def test_only_the_answers_of_a_request_keep_their_digits():
     payload = '{"editedArgs":{"amount":99999999999999.99,"id":123456789012345678901234567890}}'
     entry = f'{{"interruptId":"i","status":"resolved","payload":{payload}}}'

@@ -16,10 +16,10 @@ from agui.conformance.live.pauses import (
     resume,
     working_dialect,
 )
-from agui.conformance.live.probe import Exchange, Json, Probe, new_id, next_request
+from agui.conformance.live.probe import Exchange, Probe, new_id, next_request
 from agui.conformance.report import show
 from agui.conformance.rules import CLIENTS, STANDARD_CLIENTS
-from agui.protocol import codec
+from agui.protocol import codec, wire
 
 _MARK = "-changed"
 
@@ -29,7 +29,7 @@ def _require_consent(probe: Probe) -> None:
         raise Skipped("needs --approve, because it can run the server's real tools")
 
 
-async def _paused_for_approval(probe: Probe) -> tuple[Exchange, list[Json]]:
+async def _paused_for_approval(probe: Probe) -> tuple[Exchange, list[wire.ResumeEntry]]:
     _require_consent(probe)
     pause = await paused(probe, await working_dialect(probe, "approve"))
     return pause, entries(probe, pause, "approve")
@@ -110,7 +110,7 @@ async def changed_arguments(probe: Probe) -> str:
     raise Skipped("the resume was accepted, and the result does not show which arguments ran")
 
 
-def _change_one_argument(function: Json) -> str | None:
+def _change_one_argument(function: wire.FunctionCall) -> str | None:
     """Marks the first text argument and returns its old value. Numbers are left alone: they may be amounts."""
     arguments = None
     with suppress(codec.JsonError):

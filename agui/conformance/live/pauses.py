@@ -1,12 +1,11 @@
 """Cases that pause the agent and never approve."""
 
-from typing import Any, Literal
+from typing import Literal
 
 from agui.conformance.live.case import Case, Failed, Skipped, require_accepted
 from agui.conformance.live.probe import (
     Dialect,
     Exchange,
-    Json,
     Probe,
     first_request,
     new_id,
@@ -14,7 +13,7 @@ from agui.conformance.live.probe import (
     user_message,
 )
 from agui.conformance.rules import ASSISTANT_UI, COPILOTKIT, STANDARD_CLIENTS, TANSTACK
-from agui.protocol import codec
+from agui.protocol import codec, wire
 
 Decision = Literal["approve", "deny"]
 
@@ -40,7 +39,7 @@ async def paused_batch(probe: Probe, dialect: Dialect) -> Exchange:
     return pause
 
 
-def entries(probe: Probe, pause: Exchange, decision: Decision) -> list[Json]:
+def entries(probe: Probe, pause: Exchange, decision: Decision) -> list[wire.ResumeEntry]:
     given = probe.options.approve_payload if decision == "approve" else probe.options.deny_payload
     payload = {"approved": decision == "approve"} if given is None else given
     if given is None and not all(_takes(interrupt, payload) for interrupt in pause.interrupts):
@@ -52,24 +51,24 @@ def entries(probe: Probe, pause: Exchange, decision: Decision) -> list[Json]:
     ]
 
 
-def _takes(interrupt: Json, payload: Json) -> bool:
+def _takes(interrupt: wire.Interrupt, payload: object) -> bool:
     from jsonschema import Draft202012Validator
     from referencing import Registry
 
     schema = interrupt.get("responseSchema")
     if schema is None:
-        return bool(interrupt["reason"] == "tool_call")
+        return interrupt["reason"] == "tool_call"
     try:  # With an empty registry, a $ref in the server's schema is never fetched.
         return Draft202012Validator(schema, registry=Registry()).is_valid(payload)
     except Exception:  # A broken schema fails in many ways.
         return False
 
 
-def _cancellations(pause: Exchange) -> list[Json]:
+def _cancellations(pause: Exchange) -> list[wire.ResumeEntry]:
     return [{"interruptId": interrupt["id"], "status": "cancelled"} for interrupt in pause.interrupts]
 
 
-def _stand_ins(pause: Exchange, payload: Any) -> list[Json]:
+def _stand_ins(pause: Exchange, payload: object) -> list[wire.Message]:
     """The tool messages that CopilotKit and TanStack make up from an answer."""
     content = codec.dumps_text(payload)
     return [
@@ -79,7 +78,7 @@ def _stand_ins(pause: Exchange, payload: Any) -> list[Json]:
     ]
 
 
-async def resume(probe: Probe, pause: Exchange, answers: list[Json], *messages: Json) -> Exchange:
+async def resume(probe: Probe, pause: Exchange, answers: list[wire.ResumeEntry], *messages: wire.Message) -> Exchange:
     return await probe.send(next_request(pause, resume=answers, messages=messages), pause.dialect)
 
 
@@ -94,14 +93,14 @@ def _require_declined(pause: Exchange, resumed: Exchange) -> None:
         require_settled(pause, resumed)
 
 
-def calls_in(messages: list[Json]) -> list[Json]:
+def calls_in(messages: list[wire.Message]) -> list[wire.ToolCall]:
     return [call for message in messages for call in message.get("toolCalls", ())]
 
 
-def results_of(pause: Exchange, resumed: Exchange) -> dict[str, Any]:
+def results_of(pause: Exchange, resumed: Exchange) -> dict[str, wire.Content]:
     """The results that a run gave to the calls that waited at the pause, as events or in a snapshot."""
 
-    def answered(exchange: Exchange) -> dict[str, Any]:
+    def answered(exchange: Exchange) -> dict[str, wire.Content]:
         return {row["toolCallId"]: row["content"] for row in exchange.history() if row["role"] == "tool"}
 
     waiting = {call["id"] for call in calls_in(pause.history())} - answered(pause).keys()
@@ -124,7 +123,7 @@ async def working_dialect(probe: Probe, decision: Decision) -> Dialect:
     return working
 
 
-def _require_no_success(exchange: Exchange, uncovered: list[Json]) -> str:
+def _require_no_success(exchange: Exchange, uncovered: list[wire.Interrupt]) -> str:
     if exchange.broken:
         raise Failed(exchange.broken)
     if not exchange.succeeded:
@@ -193,7 +192,7 @@ async def bad_answer(probe: Probe) -> str:
     return resumed.ending
 
 
-async def _deny_with_stand_ins(probe: Probe, dialect: Dialect) -> tuple[Exchange, list[Json], Exchange]:
+async def _deny_with_stand_ins(probe: Probe, dialect: Dialect) -> tuple[Exchange, list[wire.Message], Exchange]:
     pause = await paused(probe, dialect)
     answers = entries(probe, pause, "deny")
     made_up = _stand_ins(pause, answers[0]["payload"])

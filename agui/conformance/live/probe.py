@@ -6,19 +6,18 @@ import uuid
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Literal
 
 from agui.conformance.live.transports import Broken, Response, Transport
 from agui.conformance.report import Report, Selection, show
 from agui.conformance.stream import StreamChecker
-from agui.protocol import codec
+from agui.protocol import codec, wire
 from agui.protocol.base import PROTOCOL_VERSION
 from agui.protocol.fold import Fold
 from agui.protocol.reading import InputError, read_input
 
 MAX_RESPONSE_BYTES = 64 * 1024 * 1024
 
-Json = dict[str, Any]
 Dialect = Literal["standard", "tanstack"]
 
 
@@ -28,8 +27,8 @@ class LiveOptions:
     pause_prompt: str | None = None
     batch_prompt: str | None = None
     approve: bool = False
-    approve_payload: Any = None
-    deny_payload: Any = None
+    approve_payload: object = None
+    deny_payload: object = None
     headers: Mapping[str, str] = field(default_factory=dict)
     timeout: float = 60.0
 
@@ -38,7 +37,7 @@ class LiveOptions:
 class Exchange:
     """One request and what came of it."""
 
-    request: Json
+    request: wire.JsonObject
     dialect: Dialect
     report: Report
     fold: Fold
@@ -47,15 +46,15 @@ class Exchange:
     opening: bytes = b""
     """The start of a body that is not a stream."""
     broken: str | None = None
-    outcome: Json | None = None
-    error: Json | None = None
+    outcome: wire.Outcome | None = None
+    error: wire.Event | None = None
     results: dict[str, str] = field(default_factory=dict)
     first_event_at: float | None = None
     last_event_at: float = 0.0
     """Both in seconds since the request was sent."""
 
     @property
-    def interrupts(self) -> list[Json]:
+    def interrupts(self) -> list[wire.Interrupt]:
         return self.outcome.get("interrupts", []) if self.outcome and not self.error else []
 
     @property
@@ -83,19 +82,19 @@ class Exchange:
             return f"RUN_ERROR {show(self.error.get('code') or self.error['message'], 120)}"
         return f"RUN_FINISHED ({self.outcome['type']})" if self.outcome else "a stream without a terminal event"
 
-    def note(self, event: Json) -> None:
+    def note(self, event: wire.Event) -> None:
         self.fold.apply(event)
         if event["type"] == "RUN_STARTED":
             self.outcome = self.error = None
         elif event["type"] == "RUN_FINISHED":
-            self.outcome = event.get("outcome", {"type": "success"})
+            self.outcome = event.get("outcome", wire.Outcome(type="success"))
         elif event["type"] == "RUN_ERROR":
             self.error = event
         elif event["type"] == "TOOL_CALL_RESULT":
             content = event["content"]
             self.results[event["toolCallId"]] = content if isinstance(content, str) else codec.dumps_text(content)
 
-    def history(self) -> list[Json]:
+    def history(self) -> list[wire.Message]:
         return [message for message in self.fold.messages() if message["role"] != "activity"]
 
 
@@ -103,20 +102,26 @@ def new_id(kind: str) -> str:
     return f"check-{kind}-{uuid.uuid4().hex[:16]}"
 
 
-def user_message(text: str) -> Json:
+def user_message(text: str) -> wire.Message:
     return {"id": new_id("message"), "role": "user", "content": text}
 
 
-def first_request(prompt: str, dialect: Dialect = "standard") -> Json:
+def first_request(prompt: str, dialect: Dialect = "standard") -> wire.JsonObject:
     """Opens a new thread."""
-    request: Json = {"threadId": new_id("thread"), "runId": new_id("run"), "messages": [user_message(prompt)]}
+    request: wire.JsonObject = {
+        "threadId": new_id("thread"),
+        "runId": new_id("run"),
+        "messages": [user_message(prompt)],
+    }
     request |= {"state": {}, "tools": [], "context": [], "forwardedProps": {}}
     if dialect == "standard":
         request["protocolVersion"] = PROTOCOL_VERSION
     return request
 
 
-def next_request(earlier: Exchange, *, resume: Sequence[Json] = (), messages: Sequence[Json] = ()) -> Json:
+def next_request(
+    earlier: Exchange, *, resume: Sequence[wire.ResumeEntry] = (), messages: Sequence[wire.Message] = ()
+) -> wire.JsonObject:
     """Goes on with a thread. Only TanStack's client names the interrupted run, and only the others send state back."""
     request = {name: value for name, value in earlier.request.items() if name not in ("resume", "parentRunId")}
     request |= {"runId": new_id("run"), "messages": [*earlier.history(), *messages]}
@@ -138,7 +143,9 @@ class Probe:
         self._transport = transport
         self._selection = selection
 
-    async def send(self, request: Json, dialect: Dialect = "standard", *, body: bytes | None = None) -> Exchange:
+    async def send(
+        self, request: wire.JsonObject, dialect: Dialect = "standard", *, body: bytes | None = None
+    ) -> Exchange:
         """`body` goes out in the place of `request`, for input that is malformed."""
         body = codec.dumps(request) if body is None else body
         understood = None
@@ -162,7 +169,9 @@ class Probe:
             exchange.broken = f"a failed connection: {show(str(error), 200)}"
         return exchange
 
-    async def _read_stream(self, response: Response, exchange: Exchange, request: Json | None, sent_at: float) -> None:
+    async def _read_stream(
+        self, response: Response, exchange: Exchange, request: wire.RunInput | None, sent_at: float
+    ) -> None:
         checker = StreamChecker(exchange.report, request, framing="sse", listener=exchange.note)
         size = 0
         try:

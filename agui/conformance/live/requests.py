@@ -1,9 +1,10 @@
 """Cases that need no pause: the response, streaming, and input that is malformed or unfamiliar."""
 
 from agui.conformance.live.case import Case, Failed, Skipped, require_accepted
-from agui.conformance.live.probe import Exchange, Json, Probe, first_request, new_id
+from agui.conformance.live.probe import Exchange, Probe, first_request, new_id
 from agui.conformance.report import show
 from agui.conformance.rules import CLIENTS, STANDARD_CLIENTS, TANSTACK
+from agui.protocol import wire
 
 _NOTICEABLE_WAIT = 0.25  # Seconds.
 _NOTICEABLE_GAP = 0.01
@@ -82,7 +83,7 @@ async def missing_field(probe: Probe) -> str:
     return _require_http_error(await probe.send(request))
 
 
-async def _require_served(probe: Probe, request: Json) -> None:
+async def _require_served(probe: Probe, request: wire.JsonObject) -> None:
     if not probe.exchanges[0].accepted:
         raise Skipped("an ordinary run failed")
     require_accepted(await probe.send(request))

@@ -6,7 +6,6 @@ import secrets
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import Any
 
 from agui.conformance.live.probe import Exchange, LiveOptions, Probe, first_request, next_request, user_message
 from agui.conformance.live.transports import Response
@@ -14,13 +13,14 @@ from agui.conformance.report import Selection
 from agui.conformance.scenarios import streams
 from agui.conformance.scenarios.pausing import Conversation, Move, conversations
 from agui.dialects import choose_dialect
+from agui.protocol import wire
 from agui.protocol.reading import read_input
 from agui.protocol.sse import encode_events
 from agui.runtime.runner import Runner
 from agui.runtime.source import ANONYMOUS, Source
 from agui.stores import MemoryStore
 
-Turn = tuple[dict[str, Any], bytes]
+Turn = tuple[wire.JsonObject, bytes]
 """A request and the body of its response."""
 
 _ID_FIELD = re.compile(r'"(id|threadId|runId|messageId|toolCallId|subagentRunId)":"([^"\\]{8,})"')
@@ -39,7 +39,7 @@ class _InProcess:
     async def post(self, body: bytes, headers: Mapping[str, str]) -> AsyncIterator[Response]:
         frames = bytearray()
 
-        async def sink(events: list[dict[str, Any]]) -> None:
+        async def sink(events: list[wire.Event]) -> None:
             frames.extend(encode_events(events))
 
         async def replay() -> AsyncIterator[bytes]:
@@ -83,16 +83,22 @@ async def export(folder: Path) -> int:
     return len(index)
 
 
-def _request_for(move: Move, pause: Exchange) -> dict[str, Any]:
+def _request_for(move: Move, pause: Exchange) -> wire.JsonObject:
     if move.kind == "message":
         return next_request(pause, messages=[user_message("Never mind")])
     if move.kind == "tool-result":
-        call_id = (pause.outcome or {})["pendingToolCallIds"][0]
+        assert pause.outcome is not None
+        call_id = pause.outcome["pendingToolCallIds"][0]
         result = user_message(json.dumps(move.payload)) | {"role": "tool", "toolCallId": call_id}
         return next_request(pause, messages=[result])
-    answer = {"status": "cancelled"} if move.kind == "cancel" else {"status": "resolved", "payload": move.payload}
     interrupts = pause.interrupts[:1] if move.kind == "answer-first" else pause.interrupts
-    return next_request(pause, resume=[{"interruptId": interrupt["id"], **answer} for interrupt in interrupts])
+    return next_request(pause, resume=[_entry(interrupt["id"], move) for interrupt in interrupts])
+
+
+def _entry(interrupt_id: str, move: Move) -> wire.ResumeEntry:
+    if move.kind == "cancel":
+        return {"interruptId": interrupt_id, "status": "cancelled"}
+    return {"interruptId": interrupt_id, "status": "resolved", "payload": move.payload}
 
 
 def _renumbered(turns: list[Turn]) -> list[Turn]:
@@ -108,7 +114,7 @@ def _renumbered(turns: list[Turn]) -> list[Turn]:
     return [(json.loads(fixed(request)), fixed(body).encode()) for request, body in texts]
 
 
-def _write(folder: Path, name: str, description: str, turns: list[Turn], rule: str | None = None) -> dict[str, Any]:
+def _write(folder: Path, name: str, description: str, turns: list[Turn], rule: str | None = None) -> wire.JsonObject:
     files = []
     for number, (request, body) in enumerate(turns, 1):
         stem = name if len(turns) == 1 else f"{name}.{number}"
@@ -118,5 +124,5 @@ def _write(folder: Path, name: str, description: str, turns: list[Turn], rule: s
     return {"name": name, "description": description, "valid": rule is None, "rule": rule, "turns": files}
 
 
-def _write_json(path: Path, value: Any) -> None:
+def _write_json(path: Path, value: object) -> None:
     path.write_text(json.dumps(value, indent=2) + "\n", encoding="utf-8", newline="\n")

@@ -3,20 +3,23 @@
 import argparse
 import json
 import os
+import re
 import sys
 import urllib.error
 import urllib.request
 from collections.abc import Iterator
 from http.client import HTTPException
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, urlencode, urlsplit
 
+from agui.protocol import codec
 from agui_server.errors import SetupError
+
+if TYPE_CHECKING:
+    from agui.durable.views import InboxBatch, InboxItem
 
 TIMEOUT_SECONDS = 60
 KEY_VARIABLE = "AGUI_INBOX_KEY"
-
-Item = dict[str, Any]
 
 
 class Refused(Exception):
@@ -73,15 +76,15 @@ def _list(server: "_Server", agents: list[str], args: argparse.Namespace) -> str
         query.append((f"context.{name}", value))
     items = [item for agent in agents for item in server.interrupts(agent, query)]
     if args.json:
-        return json.dumps({"interrupts": items}, indent=2)
+        return _text({"interrupts": items}, indent=2)
     return "\n\n".join(map(_describe, items)) or "No open interrupts."
 
 
-def _describe(item: Item) -> str:
+def _describe(item: "InboxItem") -> str:
     metadata = item.get("metadata", {})
     lines = [f"{item['id']}  {item.get('message') or item['reason']}"]
     if "toolName" in metadata:
-        lines.append(f"  {metadata['toolName']} {json.dumps(metadata.get('input'), ensure_ascii=False)}")
+        lines.append(f"  {metadata['toolName']} {_text(metadata.get('input'), ensure_ascii=False)}")
     lines.append(f"  {item['agent']}, for {item['requester']}, thread {item['threadId']}, until {item['deadline']}")
     if not item["canAnswer"]:
         lines.append("  It needs another approver.")
@@ -142,7 +145,7 @@ class _Server:
         names = [only] if only else [agent["name"] for agent in listing["agents"]]
         return [f"/agents/{quote(name, safe='')}" for name in names]
 
-    def interrupts(self, agent: str, query: list[tuple[str, str]]) -> Iterator[Item]:
+    def interrupts(self, agent: str, query: list[tuple[str, str]]) -> Iterator["InboxItem"]:
         cursor = ""
         while True:
             page = self.call(f"{agent}/interrupts?{urlencode([*query, ('limit', 200), ('cursor', cursor)])}")
@@ -150,7 +153,7 @@ class _Server:
             if not (cursor := page.get("nextCursor", "")):
                 return
 
-    def find(self, agents: list[str], interrupt_id: str) -> tuple[str, Item]:
+    def find(self, agents: list[str], interrupt_id: str) -> tuple[str, "InboxBatch"]:
         *others, last = [f"{agent}/interrupts/{quote(interrupt_id, safe='')}" for agent in agents]
         for path in others:
             try:
@@ -160,14 +163,13 @@ class _Server:
                     raise
         return last, self.call(last)
 
-    def call(self, path: str, body: Item | None = None) -> Item:
-        request = urllib.request.Request(self._url + path, None if body is None else json.dumps(body).encode())
+    def call(self, path: str, body: object = None) -> Any:
+        request = urllib.request.Request(self._url + path, None if body is None else codec.dumps(body))
         for name, value in {"Content-Type": "application/json", **self._headers}.items():
             request.add_unredirected_header(name, value)  # A redirect must not carry the key elsewhere.
         try:
             with self._opener.open(request, timeout=TIMEOUT_SECONDS) as response:
-                reply: Item = json.load(response)
-                return reply
+                return codec.loads_exact(response.read())
         except urllib.error.HTTPError as error:
             raise _refusal(error) from None
         except (OSError, HTTPException) as error:
@@ -186,11 +188,19 @@ def _refusal(answer: urllib.error.HTTPError) -> Refused:
             return Refused(f"http-{answer.code}", "The server refused the request.")
 
 
-def _json(text: str) -> Any:
+def _json(text: str) -> object:
     try:
-        return json.loads(text)
+        return codec.loads_exact(text)
     except ValueError as error:
         raise argparse.ArgumentTypeError(f"is not JSON: {error}") from None
+
+
+def _text(value: object, *, indent: int | None = None, ensure_ascii: bool = True) -> str:
+    """Spaced for reading, unless that would round a number: only the compact encoder writes exact digits."""
+    if codec.Number in map(type, codec.leaves(value)):
+        text = codec.dumps_text(value)
+        return re.sub(r"[^ -~]", lambda letter: json.dumps(letter[0])[1:-1], text) if ensure_ascii else text
+    return json.dumps(value, indent=indent, ensure_ascii=ensure_ascii)
 
 
 def _plain(text: str) -> str:

@@ -1,13 +1,15 @@
 """Reads the queries and small JSON bodies of the durable routes, and gives their refusals a status."""
 
 import re
-from typing import Any
+from collections.abc import Sequence
+from typing import TypedDict
 
 from starlette.requests import Request
 
 from agui.durable.records import DurableError
 from agui.protocol import codec
 from agui.protocol.reading import MAX_ID_LENGTH, InputError, check_before_parsing
+from agui.protocol.wire import JsonObject
 from agui_server.bodies import read_body
 from agui_server.errors import HttpError
 from agui_server.replies import RETRY_SOON
@@ -52,23 +54,28 @@ def query(request: Request, name: str) -> str | None:
     return request.query_params.get(name) or None
 
 
-def paging(request: Request) -> dict[str, Any]:
+class Paging(TypedDict):
+    limit: int
+    after: str
+
+
+def paging(request: Request) -> Paging:
     limit, cursor = query(request, "limit"), query(request, "cursor")
     if cursor and not _CURSOR.fullmatch(cursor):
         raise invalid("cursor", "must be the nextCursor of an earlier page")
     return {"limit": min(whole_number("limit", limit, 1), MAX_PAGE) if limit else DEFAULT_PAGE, "after": cursor or ""}
 
 
-def page(name: str, items: list[Any], cursor: str | None) -> dict[str, Any]:
+def page(name: str, items: Sequence[object], cursor: str | None) -> JsonObject:
     return {name: items, **({"nextCursor": cursor} if cursor else {})}
 
 
-async def read_object(request: Request, settings: Settings) -> dict[str, Any]:
+async def read_object(request: Request, settings: Settings) -> JsonObject:
     """No body counts as an empty object."""
     try:
         data = await read_body(request, settings)
         check_before_parsing(data)
-        body = codec.loads(data or b"{}")
+        body = codec.loads_exact(data or b"{}")
     except InputError as error:
         raise HttpError(400, "invalid-json", str(error)) from None
     except codec.JsonError as error:
@@ -78,11 +85,11 @@ async def read_object(request: Request, settings: Settings) -> dict[str, Any]:
     return body
 
 
-def optional_id(body: dict[str, Any], field: str) -> str | None:
+def optional_id(body: JsonObject, field: str) -> str | None:
     return None if body.get(field) is None else required_id(body, field)
 
 
-def required_id(body: dict[str, Any], field: str) -> str:
+def required_id(body: JsonObject, field: str) -> str:
     value = body.get(field)
     if not isinstance(value, str) or not 0 < len(value) <= MAX_ID_LENGTH:
         raise invalid(field, f"must be text of 1 to {MAX_ID_LENGTH:,} characters")

@@ -2,7 +2,6 @@
 
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
 
 from starlette.requests import Request
 from starlette.responses import Response
@@ -10,6 +9,7 @@ from starlette.responses import Response
 from agui.durable.inbox import LoadCaller
 from agui.durable.records import DurableError, Policy
 from agui.durable.service import Durable, OnPause
+from agui.protocol.wire import RunInput
 from agui.runtime.source import Caller, Source
 from agui_server.browsers import is_loopback
 from agui_server.durable.inbox import InboxRoutes
@@ -49,7 +49,7 @@ class DurableRoutes:
         self._inbox = InboxRoutes(self._durable, runs, settings, load_caller)
         self._authenticated = authenticated
 
-    async def post(self, request: Request, caller: Caller, source: Source, run_input: dict[str, Any]) -> Response:
+    async def post(self, request: Request, caller: Caller, source: Source, run_input: RunInput) -> Response:
         with _as_http():
             return await self._streams.post(request, caller, source, run_input)
 

@@ -3,13 +3,13 @@
 import re
 import secrets
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 from urllib.parse import quote, unquote
 
 from starlette.requests import Request
 from starlette.responses import Response
 
-from agui.durable import history
+from agui.durable import history, views
 from agui.durable.records import timestamp
 from agui.durable.stored import Stored
 from agui.durable.thread import Checkpoint, Thread
@@ -28,7 +28,7 @@ class ThreadRoutes:
 
     async def list_threads(self, request: Request, caller: Caller, source: Source) -> Response:
         threads, cursor = await self._stored.threads.page(source.name, caller.id, **reading.paging(request))
-        listed = [_summary(thread) | {"messageCount": thread.current.messages} for thread in threads]
+        listed = [views.ThreadSummary(**_heading(thread), messageCount=thread.current.messages) for thread in threads]
         return json_reply(reading.page("threads", listed, cursor))
 
     async def get_thread(self, request: Request, caller: Caller, source: Source) -> Response:
@@ -40,7 +40,7 @@ class ThreadRoutes:
 
     async def list_checkpoints(self, request: Request, caller: Caller, source: Source) -> Response:
         thread = (await self._stored.threads.existing(_scope(request, caller, source))).thread
-        return json_reply({"checkpoints": [_checkpoint(item, thread) for item in thread.checkpoints]})
+        return json_reply(views.CheckpointList(checkpoints=[_checkpoint(item, thread) for item in thread.checkpoints]))
 
     async def roll_back(self, request: Request, caller: Caller, source: Source) -> Response:
         scope, body = _scope(request, caller, source), await reading.read_object(request, self._settings)
@@ -53,22 +53,21 @@ class ThreadRoutes:
         await history.fork(self._stored, scope, new_thread, reading.optional_id(body, "checkpointId"))
         return json_reply(await self._restored(scope._replace(thread=new_thread)), 201)
 
-    async def _restored(self, scope: Scope) -> dict[str, Any]:
+    async def _restored(self, scope: Scope) -> views.Thread:
         restored = await history.restore(self._stored, scope)
         if restored.thread is None:
             raise unknown_thread()
-        optional = {
-            "state": restored.state,
-            "checkpointId": restored.thread.checkpoint,
-            "activeRun": restored.active_run and {"runId": restored.active_run},
-            "interruptedRunId": restored.pause and restored.pause.run,
-        }
-        return {
-            **_summary(restored.thread),
-            "messages": restored.messages,
-            "interrupts": restored.pause.interrupts if restored.pause else [],
-            **{name: value for name, value in optional.items() if value is not None},
-        }
+        thread = cast(views.Thread, _heading(restored.thread))
+        thread["messages"], thread["interrupts"] = restored.messages, []
+        if restored.state is not None:
+            thread["state"] = restored.state
+        if restored.thread.checkpoint is not None:
+            thread["checkpointId"] = restored.thread.checkpoint
+        if restored.active_run is not None:
+            thread["activeRun"] = {"runId": restored.active_run}
+        if restored.pause:
+            thread["interrupts"], thread["interruptedRunId"] = restored.pause.interrupts, restored.pause.run
+        return thread
 
 
 def routable_path(scope: Mapping[str, Any]) -> str:
@@ -89,7 +88,7 @@ def _scope(request: Request, caller: Caller, source: Source) -> Scope:
     return Scope(source.name, caller.id, unquote(request.path_params["threadId"]))
 
 
-def _summary(thread: Thread) -> dict[str, Any]:
+def _heading(thread: Thread) -> views.ThreadHeading:
     return {
         "threadId": thread.id,
         "title": thread.current.title,
@@ -98,7 +97,7 @@ def _summary(thread: Thread) -> dict[str, Any]:
     }
 
 
-def _checkpoint(checkpoint: Checkpoint, thread: Thread) -> dict[str, Any]:
+def _checkpoint(checkpoint: Checkpoint, thread: Thread) -> views.Checkpoint:
     return {
         "id": checkpoint.id,
         "runId": checkpoint.run,
