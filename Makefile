@@ -2,12 +2,19 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 NODE_PACKAGES := tests/js/node_modules/.package-lock.json benchmarks/node_modules/.package-lock.json
+QUICK := $(addprefix tests/,protocol interrupts dialects agent runtime durable rules/test_known_faults.py release/test_api.py)
+# These start processes, wait for a lease, or try thousands of inputs.
+NOT_QUICK := $(addprefix protocol/test_,against_the_client exact_numbers reading stream_state) \
+	$(addprefix runtime/test_,crashes properties replays) $(addprefix durable/test_,clients command rejoin replicas sources)
 AT_THE_FLOORS := tests/release/test_approval.py tests/stores $(addprefix tests/server/test_,access.py shutdown.py transport.py)
 
 .PHONY: serve quick test floors lint format schemas api lock bench stress
 
 serve: .venv/.core
 	$(BIN)/agui serve $(ARGS)
+
+quick: lint
+	$(BIN)/pytest -q $(QUICK) $(NOT_QUICK:%=--ignore tests/%.py) $(ARGS)
 
 # Without npm, the tests that drive real clients skip and say why.
 test: .venv/.dev $(if $(shell command -v npm),$(NODE_PACKAGES))
