@@ -9,7 +9,7 @@ from starlette.applications import Starlette
 from starlette.responses import Response
 from starlette.routing import Route
 
-from agui import Agent, Context, Limits
+from agui import Agent, Approval, Context, Limits
 from agui.models import ScriptedModel, ToolCall
 from agui.protocol import Interrupt
 from agui.proxy import Remote
@@ -19,7 +19,7 @@ from agui_server import Server
 async def pay(order: str, amount: int) -> str:
     with open(os.environ["LEDGER"], "a") as ledger:
         print(order, amount, file=ledger)
-    await asyncio.sleep(0.02)  # Long enough for another replica to find it at work.
+    await asyncio.sleep(float(os.environ.get("SECONDS_TO_PAY", 0.02)))  # Another replica can find it at work.
     return f"paid {amount}"
 
 
@@ -41,6 +41,15 @@ billing = Agent("billing", model=ScriptedModel(follow_orders))
 desk.subagent(billing)
 for agent in (desk, billing):
     agent.tool(pay, name="refund", approval=True)
+    agent.tool(pay, name="credit", approval=Approval(approver=lambda: True))
+
+
+@desk.tool
+async def haggle(ctx: Context, order: str) -> str:
+    await ctx.ask(bool, "Sure?", key="first")
+    await ctx.once("deposit", pay, order, 1)
+    await ctx.ask(bool, "Quite sure?", key="second")
+    return await pay(order, 2)
 
 
 @desk.tool

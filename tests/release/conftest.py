@@ -20,9 +20,9 @@ def shop(tmp_path_factory):
     uvicorn = (sys.executable, "-m", "uvicorn")
     with serving("app:upstream", source=APP, env={"LEDGER": ledger}, command=uvicorn) as upstream:
 
-        def serve(*, released=False, folder=None, **env):
+        def serve(*, released=False, folder=None, source=APP, **env):
             env |= {"LEDGER": ledger, "UPSTREAM": upstream.url} | ({"PYTHONPATH": released_path()} if released else {})
-            return serving("app.py:server", source=APP, env=env, folder=folder)
+            return serving("app.py:server", source=source, env=env, folder=folder)
 
         yield SimpleNamespace(serve=serve, paid=lambda tab: paid(ledger, tab.order))
 

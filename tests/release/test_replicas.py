@@ -4,6 +4,7 @@ Today's code opens all that the release wrote. The release may refuse what today
 """
 
 import asyncio
+from contextlib import ExitStack
 from dataclasses import replace
 from itertools import product
 
@@ -11,7 +12,8 @@ import httpx
 import pytest
 
 from agui.client import OpenInterrupt
-from tests.release.pauses import KINDS, Tab, payments
+from tests.release.pauses import KINDS, Kind, Tab, calls, payments
+from tests.support.serving import wait_until
 
 each_kind = pytest.mark.parametrize("kind", KINDS.values(), ids=KINDS)
 each_way = pytest.mark.parametrize(("first", "second"), [("old", "new"), ("new", "old")])
@@ -114,6 +116,49 @@ async def test_a_call_that_was_held_again_runs_once_though_the_limit_is_raised(s
     http(running, "DELETE", tab.thread)  # A durable replica now has only the claims to go by.
     await tab.answer(repeating, props={"allowance": 10})
     assert shop.paid(tab) == [1, 2, 3]
+
+
+def two_batches(order):
+    """The approver's call is held until the requester's has been answered."""
+    return calls(("refund", {"order": order, "amount": 1}), ("credit", {"order": order, "amount": 2}))
+
+
+CHAINS = {
+    "two questions": Kind(lambda order: calls(("haggle", {"order": order})), lambda pause: pause.answer(True)),
+    "an approver's turn": Kind(two_batches),
+    "an approver's turn in a subagent": Kind(lambda order: calls(("billing", {"task": two_batches(order)}))),
+}
+
+
+@pytest.mark.parametrize("kind", CHAINS.values(), ids=CHAINS)
+@each_way
+async def test_a_turn_of_several_pauses_passes_between_versions(shop, pair, kind, first, second):
+    tabs = [await Tab(kind).pause(pair["old"])]
+    for replica in (first, second):
+        answered = await tabs[-1].answer(pair[replica])
+        tabs.append(answered if answered.turn.outcome != "error" else await tabs[-1].answer(pair["new"]))
+    assert (tabs.pop().turn.outcome, shop.paid(tabs[0])) == ("success", [1, 2])
+    for tab, replica in product(tabs, pair.values()):
+        await tab.answer(replica)
+    assert shop.paid(tabs[0]) == [1, 2]
+
+
+@each_way
+async def test_a_tool_whose_replica_died_is_not_run_again(shop, pairs, settings, first, second):
+    async def die_while_paying(mode, stack):
+        env = settings | {"AGUI_DURABLE": int(mode == "durable"), "SECONDS_TO_PAY": 600}
+        doomed = stack.enter_context(shop.serve(released=first == "old", **env))
+        tab = await Tab(KINDS["approval"]).pause(pairs[mode]["old"])
+        answering = asyncio.create_task(tab.answer(doomed))
+        await asyncio.to_thread(wait_until, lambda: shop.paid(tab))
+        doomed.kill()
+        await asyncio.gather(answering, return_exceptions=True)
+        return tab, await tab.answer(pairs[mode][second])
+
+    with ExitStack() as stack:
+        for tab, again in await asyncio.gather(*(die_while_paying(mode, stack) for mode in pairs)):
+            assert shop.paid(tab) == [5]
+            assert second == "old" or "unknown" in again.said + str(again.messages)
 
 
 async def new_message(tab, replica, _):
