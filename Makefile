@@ -2,10 +2,11 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 NODE_PACKAGES := tests/js/node_modules/.package-lock.json benchmarks/node_modules/.package-lock.json
-QUICK := $(addprefix tests/,protocol interrupts dialects agent runtime durable rules/test_known_faults.py release/test_api.py)
+QUICK := $(addprefix tests/,protocol interrupts dialects agent runtime durable rules release/test_api.py)
 # These start processes, wait for a lease, or try thousands of inputs.
 NOT_QUICK := $(addprefix protocol/test_,against_the_client exact_numbers reading stream_state) \
-	$(addprefix runtime/test_,crashes properties replays) $(addprefix durable/test_,clients command rejoin replicas sources)
+	$(addprefix runtime/test_,crashes properties replays) $(addprefix durable/test_,clients command rejoin replicas sources) \
+	rules/test_machine
 AT_THE_FLOORS := tests/release/test_approval.py tests/stores $(addprefix tests/server/test_,access.py shutdown.py transport.py)
 
 .PHONY: serve quick test floors lint format schemas api lock bench stress
@@ -51,6 +52,7 @@ bench: .venv/.dev benchmarks/node_modules/.package-lock.json
 stress: .venv/.dev
 	$(BIN)/python -m benchmarks.stress $(ARGS)
 	$(BIN)/python -m benchmarks.fuzz
+	AGUI_TEST_RULES_EXAMPLES=600 AGUI_TEST_RULES_SEED=$$(date +%s) $(BIN)/pytest tests/rules/test_machine.py
 
 lock:
 	$(PYTHON) -m venv --clear .cache/lock
