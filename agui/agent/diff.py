@@ -3,10 +3,10 @@
 import json
 from typing import Any
 
-from agui.protocol import codec
+from agui.protocol import codec, wire
 from agui.protocol.patch import PatchError, apply_patch
 
-Patch = list[dict[str, Any]]
+Patch = list[wire.PatchOperation]
 
 _MAX_LIST_CHANGES = 64
 

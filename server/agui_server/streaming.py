@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import types
-from collections.abc import AsyncIterator, Callable, Coroutine, Generator
+from collections.abc import AsyncIterator, Callable, Coroutine, Generator, Mapping, Sequence
 from contextlib import closing, suppress
 from contextvars import copy_context
 from time import monotonic
@@ -75,7 +75,7 @@ class EventStream(EventSourceResponse):
 
         await EventSourceResponse(silence())({"type": "http", "method": "GET"}, never, discard)
 
-    def write_events(self, events: list[dict[str, Any]]) -> Coroutine[Any, Any, None]:
+    def write_events(self, events: Sequence[Mapping[str, object]]) -> Coroutine[Any, Any, None]:
         """The sink of a run."""
         return self.write(encode_events(events))
 
