@@ -25,8 +25,6 @@ _METRIC_ATTRIBUTES = (
     "gen_ai.request.model",
     "gen_ai.agent.name",
     "gen_ai.tool.name",
-    "server.address",
-    "server.port",
 )
 _IMPLIED: dict[str, dict[str, str | bool]] = {
     "chat": {"gen_ai.request.stream": True},
@@ -71,7 +69,7 @@ class Operation:
         self,
         operation: str,
         subject: str,
-        attributes: Mapping[str, str | int],
+        attributes: Mapping[str, str],
         follows: str | None = None,
         headers: Mapping[str, str] | None = None,
     ) -> None:
