@@ -97,7 +97,7 @@ def from_finish_reason(reason: object) -> Failure | None:
     """Gateways pass on their upstream's own word, in its own case, and sometimes behind a prefix."""
     said = str(reason).lower()
     if any(word in said for word in _TRUNCATED):
-        return Failure("The model's reply was cut off at its token limit", "model-truncated").because(reason)
+        return truncated().because(reason)
     if any(word in said for word in _FILTERED):
         return filtered().because(reason)
     if any(word in said for word in _FAILED):
@@ -111,6 +111,10 @@ def out_of_credit() -> Failure:
 
 def overflow(status: int = 0) -> Failure:
     return Failure("The conversation is too long for the model", "model-context-overflow", status=status)
+
+
+def truncated() -> Failure:
+    return Failure("The model's reply was cut off at its token limit", "model-truncated")
 
 
 def filtered(status: int = 0) -> Failure:

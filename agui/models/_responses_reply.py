@@ -49,7 +49,8 @@ class _Item:
 
 
 class ResponsesReader:
-    def __init__(self) -> None:
+    def __init__(self, token_limit: object = None) -> None:
+        self._token_limit = token_limit
         self.done = False
         self.error: Failure | None = None
         self._completed = False
@@ -148,6 +149,8 @@ class ResponsesReader:
         elif status != "completed":
             reason = (response.get("incomplete_details") or {}).get("reason")
             self._fail(failures.from_finish_reason(reason) or failures.cut_off().because((status, reason)))
+        elif self._token_limit and self._usage and self._usage.output_tokens == self._token_limit:
+            self._fail(failures.truncated())  # llama.cpp calls such a reply completed.
         else:
             # Whatever did not stream. Matched by order, so that a changed id cannot make two calls of one.
             streamed = {kind: [item for item in self._items if item.kind == kind] for kind in _KINDS.values()}

@@ -42,4 +42,4 @@ class OpenAIResponses(HttpModel):
         return body | {"input": items, "tools": tools or None}
 
     def _reader(self) -> ResponsesReader:
-        return ResponsesReader()
+        return ResponsesReader(self._settings.get("max_output_tokens"))

@@ -226,6 +226,13 @@ async def test_a_stream_captured_from_aimock(provider):
     assert (await hear(provider.responses(capture("responses")))).called
 
 
+async def test_llama_cpps_stream_which_calls_a_reply_completed_at_its_token_limit_too(provider):
+    [(_, name, arguments)] = (await hear(provider.responses(capture("llama-responses")))).called
+    assert (name, json.loads(arguments)) == ("issue_refund", {"order_id": "A1", "amount": 20})
+    with pytest.raises(ModelError, match="token limit"):
+        await hear(provider.responses(settings={"max_output_tokens": 43}))
+
+
 def incomplete(reason):
     return stream(*OUTPUT, status="incomplete", incomplete_details={"reason": reason})
 
