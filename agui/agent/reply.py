@@ -73,16 +73,15 @@ class ReplyWriter:
         return "".join(self._text)
 
     async def stream(self, prompt: ModelPrompt) -> None:
-        # A task of its own, or each delta would resume and suspend every coroutine above this one.
-        await asyncio.create_task(self._call_until_it_fits(prompt))
-
-    async def _call_until_it_fits(self, prompt: ModelPrompt) -> None:
+        """Call the model, with ever less of the history while its context overflows."""
         levels, owner = self._frame.tree.models.trim_levels, self._frame.subagent_run_id
         known = levels.get(owner, 0)
         for trimmed in ever_shorter(prompt.request.messages, known, prompt.gated):
             try:
                 request = replace(prompt.request, messages=trimmed.messages)
-                await self._call(prompt.model, request, [trimmed.event] if trimmed.level > known else [])
+                notices = [trimmed.event] if trimmed.level > known else []
+                # A task of its own, or each delta would resume and suspend every coroutine above this one.
+                await asyncio.create_task(self._call(prompt.model, request, notices))
             except RunFailure as error:
                 if error.code != "model-context-overflow" or self._text or self._reasoning or self.drafts:
                     raise

@@ -1,8 +1,9 @@
 """The chunks of a chat-completions stream as deltas. No I/O."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
+
+import orjson
 
 from agui.models import _failures as failures
 from agui.models._chat_calls import CallAssembler
@@ -11,11 +12,13 @@ from agui.models._failures import Failure
 from agui.models._usage import read_usage
 from agui.models.base import Delta, Reasoning
 from agui.protocol import codec
-from agui.protocol.sse import Frame
+from agui.protocol.sse import SSEDecoder
 from agui.protocol.wire import JsonObject
 
 REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_text")
 _OPEN, _CLOSE = "<think>", "</think>"
+_CONTENT = b'"content":'
+_MAX_UNUSED_ENVELOPES = 3
 
 
 @dataclass(slots=True)
@@ -28,7 +31,8 @@ class Spelling:
 class ChatReader:
     """After a failure it keeps `error` and stops, so that the deltas before it are still delivered."""
 
-    def __init__(self, spelling: Spelling) -> None:
+    def __init__(self, decoder: SSEDecoder, spelling: Spelling) -> None:
+        self._decoder = decoder
         self.done = False
         self.error: Failure | None = None
         self._spelling = spelling
@@ -41,11 +45,35 @@ class ChatReader:
         self._answering = False  # Past the place where a <think> block can be.
         self._thinking = False
         self._held = ""
+        self._envelope: tuple[bytes, bytes] | None = None
+        self._unused_envelopes = 0
 
-    def feed(self, frames: Iterable[Frame]) -> list[Delta]:
+    def feed(self, data: bytes) -> list[Delta]:
+        """Most servers put every piece of text between the same bytes, and then only the text needs parsing."""
+        if self._envelope:
+            head, tail = self._envelope
+            if data.startswith(head) and data.endswith(tail):
+                try:
+                    text = orjson.loads(data[len(head) : -len(tail)])
+                except orjson.JSONDecodeError:
+                    text = None
+                if text and type(text) is str:
+                    self._unused_envelopes = 0
+                    return [text]
+            self._envelope = None
+        return self._feed_frames(data)
+
+    def _learn_envelope(self, data: bytes, text: str) -> None:
+        """From a read that is one whole frame of plain text. Some servers pad each at random, so this gives up."""
+        self._unused_envelopes += 1
+        head, found, tail = data.partition(_CONTENT + codec.dumps(text))
+        if found and data.count(_CONTENT) == 1:
+            self._envelope = head + _CONTENT, tail
+
+    def _feed_frames(self, data: bytes) -> list[Delta]:
         out: list[Delta] = []
         loads = codec.loads_fast
-        for frame in frames:
+        for frame in self._decoder.feed(data) if data else self._decoder.end():
             # Nearly every chunk is a piece of text and nothing else. The rest are read again, with care.
             try:
                 chunk = loads(frame.data)
@@ -61,6 +89,8 @@ class ChatReader:
                     and "error" not in chunk
                 ):
                     out.append(text)
+                    if self._unused_envelopes < _MAX_UNUSED_ENVELOPES and data == b"data: %b\n\n" % frame.data:
+                        self._learn_envelope(data, text)
                     continue
             except codec.JsonError:
                 chunk = None
@@ -78,6 +108,7 @@ class ChatReader:
                 self._fail(failures.unreadable().because(frame.data))
             if self.done:
                 break
+        self.done = self.done or not data
         return out
 
     def read_whole(self, body: object) -> list[Delta]:

@@ -7,7 +7,7 @@ import random
 import re
 import time
 from abc import abstractmethod
-from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
@@ -21,7 +21,7 @@ from agui.models._profiles import ProfileName, find_profile
 from agui.models._shaping import Api, shape
 from agui.models.base import Delta, Model, ModelError, ModelRequest, Usage
 from agui.protocol import codec
-from agui.protocol.sse import Frame, FrameTooLarge, SSEDecoder
+from agui.protocol.sse import FrameTooLarge, SSEDecoder
 from agui.protocol.wire import JsonObject
 
 if TYPE_CHECKING:
@@ -39,12 +39,13 @@ _ESCAPES = re.compile(rb"\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)")
 
 
 class Reader(Protocol):
-    """Turns one API's frames into deltas. After a failure it keeps `error` and is `done`."""
+    """Turns one API's stream into deltas. After a failure it keeps `error` and is `done`."""
 
     done: bool
     error: Failure | None
 
-    def feed(self, frames: Iterable[Frame]) -> list[Delta]: ...
+    def feed(self, data: bytes) -> list[Delta]:
+        """The next bytes; none at the end of the body, after which it is `done`. Raises `FrameTooLarge`."""
 
     def read_whole(self, body: object) -> list[Delta]:
         """The reply of a server that does not stream, or an error that came with HTTP 200."""
@@ -57,7 +58,6 @@ class _Reply(NamedTuple):
     """A reply that has begun."""
 
     response: "ClientResponse"
-    decoder: SSEDecoder
     reader: Reader
     first: list[Delta]
     """All of it, if the reader is done."""
@@ -70,7 +70,6 @@ class HttpModel(Model):
     _api: ClassVar[Api]
     _reserved: ClassVar[frozenset[str]]
     """The fields of a request that `settings` may not set."""
-    _decoder: ClassVar[type[SSEDecoder]] = SSEDecoder
 
     def __init__(
         self,
@@ -134,7 +133,7 @@ class HttpModel(Model):
         """The body for a shaped request, with the settings. Fields that are None are left out."""
 
     @abstractmethod
-    def _reader(self) -> Reader: ...
+    def _reader(self, decoder: SSEDecoder) -> Reader: ...
 
     def _explained(self, failure: Failure, request: ModelRequest) -> Failure:
         """The failure, or one that names a cause which the request shows."""
@@ -145,15 +144,14 @@ class HttpModel(Model):
 
         if self._lacks_key:
             raise ModelError("The model has no API key; set OPENAI_API_KEY, or pass api_key= or base_url=")
-        response, decoder, reader, batch, restore, key = await first_accepted(request, self._api, self._open)
-        read, split, feed = response.content.readany, decoder.feed, reader.feed
+        response, reader, batch, restore, key = await first_accepted(request, self._api, self._open)
+        read, feed = response.content.readany, reader.feed
         try:
             if not reader.done:
                 while not reader.done:  # This runs for every delta.
                     if batch:
                         yield restore(batch) if restore else batch
-                    data = await read()
-                    batch = feed(split(data)) if data else _at_end(decoder, reader)
+                    batch = feed(await read())
                 batch += reader.end()
             if batch:
                 yield restore(batch) if restore else batch
@@ -194,7 +192,7 @@ class HttpModel(Model):
             self._logged(failure, key, f"; trying again in {wait:.1f} s")
             await asyncio.sleep(wait)
 
-    async def _attempt(self, body: bytes, key: str) -> tuple["ClientResponse", SSEDecoder, Reader, list[Delta]]:
+    async def _attempt(self, body: bytes, key: str) -> tuple["ClientResponse", Reader, list[Delta]]:
         from aiohttp import ClientError
 
         response = None
@@ -208,29 +206,28 @@ class HttpModel(Model):
         except (ClientError, OSError, FrameTooLarge, codec.JsonError) as error:
             raise _failure_of(error, answered=response is not None) from None
 
-    async def _begin(self, response: "ClientResponse") -> tuple[SSEDecoder, Reader, list[Delta]]:
+    async def _begin(self, response: "ClientResponse") -> tuple[Reader, list[Delta]]:
         """Read up to the first deltas. A failure before them is as good as an error status."""
         if response.status != 200:
             failure = failures.from_error(await read_at_most(response, _MAX_ERROR_BYTES), response.status)
             failure.retry_after = _retry_after(response.headers)
             raise failure
-        decoder, reader = self._decoder(MAX_FRAME_BYTES, error_field=True), self._reader()
+        reader = self._reader(SSEDecoder(MAX_FRAME_BYTES, error_field=True))  # As older llama.cpp reports a failure.
         read = response.content.readany
         while (data := await read()).isspace():  # Some gateways keep a slow reply alive with blank lines.
             pass
         if data.lstrip()[:1] == b"{":
             batch = reader.read_whole(codec.loads(data + await read_at_most(response, MAX_FRAME_BYTES)))
         else:
-            while not (batch := reader.feed(decoder.feed(data)) if data else _at_end(decoder, reader)):
-                if reader.done:
-                    break
-                data = await read()
+            batch = reader.feed(data)
+            while not (batch or reader.done):
+                batch = reader.feed(await read())
         if reader.done:
             batch += reader.end()
             error = reader.error
             if error and (error.transient or error.status or not batch) and all(type(d) is Usage for d in batch):
                 raise error
-        return decoder, reader, batch
+        return reader, batch
 
     async def _fresh_key(self) -> str:
         assert self._get_key is not None
@@ -251,12 +248,6 @@ class HttpModel(Model):
     def _url(self, base_url: str) -> str:
         address = urlsplit(base_url.strip())
         return address._replace(path=_ROUTE.sub(self._route, address.path, count=1)).geturl()
-
-
-def _at_end(decoder: SSEDecoder, reader: Reader) -> list[Delta]:
-    batch = reader.feed(decoder.end())
-    reader.done = True
-    return batch
 
 
 def _failure_of(error: Exception, *, answered: bool) -> Failure:

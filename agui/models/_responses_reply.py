@@ -1,7 +1,6 @@
 """The events of a Responses stream as deltas. No I/O."""
 
 from collections import Counter
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -12,7 +11,7 @@ from agui.models._responses_request import LAYOUT_PREFIX, MARKS
 from agui.models._usage import read_usage
 from agui.models.base import CallArguments, CallStart, Delta, Reasoning, Usage
 from agui.protocol import codec
-from agui.protocol.sse import Frame, SSEDecoder
+from agui.protocol.sse import SSEDecoder
 from agui.protocol.wire import JsonObject
 
 _Kind = Literal["reasoning", "text", "call"]
@@ -30,14 +29,6 @@ _DELTAS: dict[str, _Kind] = {
 _ENDINGS = ("response.completed", "response.incomplete", "response.failed")
 
 
-class ResponsesDecoder(SSEDecoder):
-    __slots__ = ()
-
-    def feed(self, chunk: bytes) -> list[Frame]:
-        # The data names its type again, and a frame of one line takes the decoder's short way.
-        return SSEDecoder.feed(self, chunk.replace(_TEXT_DELTA_LINE, b""))
-
-
 @dataclass(slots=True)
 class _Item:
     kind: _Kind
@@ -49,7 +40,8 @@ class _Item:
 
 
 class ResponsesReader:
-    def __init__(self, token_limit: object = None) -> None:
+    def __init__(self, decoder: SSEDecoder, token_limit: object = None) -> None:
+        self._decoder = decoder
         self._token_limit = token_limit
         self.done = False
         self.error: Failure | None = None
@@ -63,9 +55,10 @@ class ResponsesReader:
         self._text: list[str] = []
         self._thought: object = None
 
-    def feed(self, frames: Iterable[Frame]) -> list[Delta]:
+    def feed(self, data: bytes) -> list[Delta]:
         out: list[Delta] = []
-        for frame in frames:
+        # The data names its type again, and a frame of one line takes the decoder's short way.
+        for frame in self._decoder.feed(data.replace(_TEXT_DELTA_LINE, b"")) if data else self._decoder.end():
             # Nearly every event is more of the same text. The rest are read again, with care.
             try:
                 event = codec.loads_fast(frame.data)
@@ -86,6 +79,7 @@ class ResponsesReader:
                 self._fail(failures.unreadable().because(frame.data))
             if self.done:
                 break
+        self.done = self.done or not data
         return out
 
     def read_whole(self, body: object) -> list[Delta]:

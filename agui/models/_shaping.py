@@ -55,7 +55,7 @@ def shape(request: ModelRequest, profile: Profile, api: Api) -> Shaped:
         for tool in request.tools
     ]
     before, context, after = request.instructions.rpartition(request.context) if request.context else ("", "", "")
-    instructions = (before + after).rstrip() if context else request.instructions
+    instructions = before.removesuffix("\n\n") + after if context else request.instructions
     messages = [
         message if "toolCallId" not in message and "toolCalls" not in message else _renamed(message, names, profile)
         for message in request.messages

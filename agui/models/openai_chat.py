@@ -7,6 +7,7 @@ from agui.models._chat_request import CHAT, chat_messages
 from agui.models._failures import Failure
 from agui.models._http_model import HttpModel
 from agui.models.base import ModelRequest
+from agui.protocol.sse import SSEDecoder
 from agui.protocol.wire import JsonObject
 
 
@@ -34,8 +35,8 @@ class OpenAIChat(HttpModel):
         fixed = {"model": self.name, "stream": True, "stream_options": {"include_usage": True}}
         return {**fixed, **self._settings, "messages": messages, "tools": tools or None}
 
-    def _reader(self) -> ChatReader:
-        return ChatReader(self._spelling)
+    def _reader(self, decoder: SSEDecoder) -> ChatReader:
+        return ChatReader(decoder, self._spelling)
 
     def _explained(self, failure: Failure, request: ModelRequest) -> Failure:
         refused = failure.code == "model-error" and failure.status == 400 and bool(request.tools)

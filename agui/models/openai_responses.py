@@ -1,9 +1,10 @@
 """OpenAI's Responses API, used without its storage."""
 
 from agui.models._http_model import HttpModel
-from agui.models._responses_reply import ResponsesDecoder, ResponsesReader
+from agui.models._responses_reply import ResponsesReader
 from agui.models._responses_request import RESPONSES, input_items
 from agui.models.base import ModelRequest
+from agui.protocol.sse import SSEDecoder
 from agui.protocol.wire import JsonObject
 
 
@@ -16,7 +17,6 @@ class OpenAIResponses(HttpModel):
     _route = "/responses"
     _api = RESPONSES
     _reserved = frozenset({"input", "instructions", "stream", "tools", "previous_response_id", "conversation"})
-    _decoder = ResponsesDecoder
 
     def _body(self, request: ModelRequest) -> JsonObject:
         profile = self._profile
@@ -41,5 +41,5 @@ class OpenAIResponses(HttpModel):
         ]
         return body | {"input": items, "tools": tools or None}
 
-    def _reader(self) -> ResponsesReader:
-        return ResponsesReader(self._settings.get("max_output_tokens"))
+    def _reader(self, decoder: SSEDecoder) -> ResponsesReader:
+        return ResponsesReader(decoder, self._settings.get("max_output_tokens"))

@@ -13,9 +13,9 @@ from tests.models.provider import DONE, STOP, Heard, capture, delta, fragment, f
 
 
 def read(pieces):
-    decoder, reader, heard = SSEDecoder(), ChatReader(Spelling()), Heard()
+    reader, heard = ChatReader(SSEDecoder(), Spelling()), Heard()
     for piece in pieces:
-        heard.add(reader.feed(decoder.feed(piece)))
+        heard.add(reader.feed(piece))
     heard.add(reader.end())
     return heard, reader.error
 
@@ -156,7 +156,7 @@ def test_counts_are_raised_to_include_their_parts():
 
 def test_a_signature_that_is_not_text_is_dropped():
     call = {"function": {"name": "f", "arguments": A[2]}, "extra_content": {"google": {"thought_signature": {"a": 1}}}}
-    deltas = ChatReader(Spelling()).read_whole({"choices": [{"delta": {"tool_calls": [call]}}]})
+    deltas = ChatReader(SSEDecoder(), Spelling()).read_whole({"choices": [{"delta": {"tool_calls": [call]}}]})
     assert [item.signature for item in deltas] == [None, None]
 
 
@@ -233,3 +233,27 @@ def test_any_chunks_give_well_formed_deltas_or_a_model_error(frames):
     heard, error = read([b"".join(frames) + STOP])
     assert error is None or isinstance(error, ModelError)
     assert all(name and isinstance(name, str) for _, name, _ in heard.called)
+
+
+def compact(content, finish="null"):
+    return f'data: {{"choices":[{{"delta":{{"content":{content}}},"finish_reason":{finish}}}]}}\n\n'.encode()
+
+
+CONTENTS = ['"a"', '"a"', '"é\\n\\""', '""', "null", "7", '"\\ud83d"', '"a","reasoning":"b"', '"a', '"<think>"']
+READS = st.sampled_from(
+    [*map(compact, CONTENTS), compact('"a"') * 2, compact('"a"', '"length"'), b"event: ping\n", compact('"a"')[:20]]
+)
+
+
+@settings(derandomize=True, deadline=None, max_examples=300, database=None)
+@given(st.lists(READS, max_size=8))
+def test_frames_that_repeat_their_envelope_read_as_they_would_in_one_piece(reads):
+    reads = [compact('"x"')] * 3 + reads + [STOP]
+    reader, heard = ChatReader(SSEDecoder(), Spelling()), Heard()
+    for place, data in enumerate(reads):
+        assert place != 3 or reader._envelope
+        if not reader.done:
+            heard.add(reader.feed(data))
+    heard.add(reader.end())
+    whole, error = read([b"".join(reads)])
+    assert (heard, str(reader.error)) == (whole, str(error))

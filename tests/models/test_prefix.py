@@ -70,11 +70,11 @@ async def talk(agent, *pages):
 
 async def test_context_follows_the_instructions_and_tools(provider):
     agent, _ = desk(model=provider.model(delta(content="Yes") + STOP))
-    agent.instructions = "Be brief."
+    agent.instructions = "Be brief.\n"
     await talk(agent, "orders", "orders", "billing")
     first, second, third = provider.bodies
     assert first["messages"] == second["messages"][:2]
-    assert third["messages"][0] == first["messages"][0] == {"role": "system", "content": "Be brief."}
+    assert third["messages"][0] == first["messages"][0] == {"role": "system", "content": "Be brief.\n"}
     assert (third["tools"], "billing" in str(third), "orders" in str(third)) == (first["tools"], True, False)
 
 

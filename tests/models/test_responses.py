@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from agui import After
 from agui.client import RunError
 from agui.models import ModelError, OpenAIChat, OpenAIResponses, Usage
-from agui.models._responses_reply import ResponsesDecoder, ResponsesReader
+from agui.models._responses_reply import ResponsesReader
+from agui.protocol.sse import SSEDecoder
 from agui.testing import TestClient
 from agui_server.commands.serve import named_model
 from tests.models.provider import REFUND, Heard, attachment, capture, encoded, frame, hear, result, status, user
@@ -29,10 +30,10 @@ def strict(provider, *first, name="m", **options):
 
 
 def read(pieces):
-    decoder, reader, heard = ResponsesDecoder(), ResponsesReader(), Heard()
+    reader, heard = ResponsesReader(SSEDecoder()), Heard()
     for piece in pieces:
         if not reader.done:
-            heard.add(reader.feed(decoder.feed(piece)))
+            heard.add(reader.feed(piece))
     heard.add(reader.end())
     return heard, reader.error
 
