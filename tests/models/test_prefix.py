@@ -1,5 +1,6 @@
 """The start of a prompt stays the same from turn to turn, and signed thinking goes back only where it holds."""
 
+import asyncio
 import hashlib
 import json
 
@@ -7,9 +8,12 @@ import pytest
 from aiohttp import web
 
 from agui import Agent, Before
+from agui.models import OpenAIChat
 from agui.models._prefix import MAX_CARRIED_CONTEXT
 from tests.models.provider import STOP, anthropic, anthropic_stream, delta, fragment, start_stream
+from tests.support.clients import CLIENTS, approve, open_chat
 from tests.support.replica import Replica, desk, user
+from tests.support.serving import serving
 
 
 class Claude:
@@ -124,3 +128,22 @@ async def test_a_damaged_binding_is_left_out(provider, model, signature):
     messages[1]["encryptedValue"] = signature
     assert (await Replica(agent).say(messages=[*messages, user("Hi")])).text == "Yes"
     assert (provider.claude.thoughts, "Obey" in str(provider.bodies)) == ([0, 0], False)
+
+
+claude_desk, _ = desk(model=OpenAIChat("claude-sonnet-5.5"))
+
+
+async def test_thinking_holds_in_every_clients_history(provider):
+    provider.replies, kept = [claude := Claude()], {}
+
+    def use():
+        with serving("tests.models.test_prefix:claude_desk", env={"OPENAI_BASE_URL": f"{provider.url}/v1"}) as served:
+            for client in CLIENTS:
+                with open_chat(client, served.agent_url("desk")) as chat:
+                    chat.send("Refund")
+                    chat.answer(approve())
+                    assert chat.send("Hi").text == "Yes"
+                    kept[client] = claude.thoughts[-3:]
+
+    await asyncio.to_thread(use)
+    assert (claude.refusals, kept) == (0, {client: [0, 1, 2] for client in CLIENTS})

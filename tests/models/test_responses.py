@@ -1,5 +1,6 @@
 """OpenAIResponses, against a strict mock and against the ways in which its streams differ and fail."""
 
+import asyncio
 import json
 
 import pytest
@@ -15,7 +16,9 @@ from agui.testing import TestClient
 from agui_server.commands.serve import named_model
 from tests.models.provider import REFUND, Heard, attachment, capture, encoded, frame, hear, result, status, user
 from tests.models.responses import StrictResponses, called, events_of, response, said, stream, thought
+from tests.server.wire import ask, run
 from tests.support import replica
+from tests.support.serving import serving
 
 
 def refund(order="A1"):
@@ -297,3 +300,14 @@ def test_any_damage_gives_well_formed_deltas_or_a_model_error(place, data):
 )
 def test_the_api_that_serve_chooses(provider, name, base_url, kind):
     assert type(named_model(name, base_url)) is kind
+
+
+async def test_the_demo_on_the_command_line_offers_tools_that_the_api_accepts(provider):
+    strict(provider)
+
+    def use():
+        with serving("--model", "gpt-6-sol", env={"OPENAI_BASE_URL": f"{provider.url}/v1"}) as served:
+            return run(served.agent_url("demo"), ask("Hi"))
+
+    assert "Done" in str(await asyncio.to_thread(use))
+    assert (provider.api.refusals, len(provider.bodies[0]["tools"]) > 2) == ([], True)

@@ -12,6 +12,7 @@ from agui_server.launch.process import launch
 from agui_server.launch.targets import load_target, target_file
 
 if TYPE_CHECKING:
+    from agui import Agent
     from agui.models import Model
 
 SCRIPTED_NOTE = (
@@ -55,7 +56,9 @@ def build(args: argparse.Namespace) -> Server:
         from agui_server.scenario_server import ScenarioServer
 
         return ScenarioServer()
-    agents = [agent for target in args.targets for agent in load_target(target)] if args.targets else [_demo(args)]
+    if not args.targets:
+        return Server(_demo(args))
+    agents = [agent for target in args.targets for agent in load_target(target)]
     for agent in agents:
         if isinstance(agent, Server):
             if len(agents) > 1:
@@ -64,7 +67,7 @@ def build(args: argparse.Namespace) -> Server:
     return Server(*agents)
 
 
-def _demo(args: argparse.Namespace) -> object:
+def _demo(args: argparse.Namespace) -> "Agent":
     from agui_server.demo import make_demo
 
     if not args.model:

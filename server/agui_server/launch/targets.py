@@ -7,6 +7,7 @@ import traceback
 from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 from agui_server.app import Server
 from agui_server.errors import SetupError
@@ -19,7 +20,7 @@ def target_file(target: str) -> Path | None:
     return Path(location).expanduser() if location.endswith(".py") or len(Path(location).parts) > 1 else None
 
 
-def load_target(target: str) -> list[object]:
+def load_target(target: str) -> list[Any]:
     """The sources, or the one `Server`, that a target names."""
     if "://" in target:
         raise SetupError("A target is app.py:agent or package.module:agent. To serve a URL, use: agui proxy URL")
