@@ -6,6 +6,8 @@ from tests.rules.world import World
 
 # Tests of faults that are not mended yet.
 OPEN_FAULTS = {
+    "test_a_held_call_that_was_declined_does_not_run_when_the_limit_is_raised",
+    "test_a_repeat_shows_the_calls_of_every_subagent_that_pauses",
     "test_a_call_does_not_get_the_result_of_an_equal_one_that_it_replaced",
     "test_an_old_tab_is_not_told_that_a_question_stopped_a_call_that_finished",
     "test_a_subagent_s_hook_has_its_history_for_every_pause_of_a_batch",

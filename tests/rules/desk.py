@@ -39,6 +39,9 @@ class Deploy:
     guards: str | None = None
     """A tool that only the manager may approve from now on."""
 
+    key: int = 0
+    """Which secret seals its pauses. It knows no other."""
+
     def approval(self, tool):
         if tool in ("wire", self.guards):
             return Approval(approver=lambda caller, amount: caller.id == MANAGER and amount <= LARGE)

@@ -190,6 +190,8 @@ class Judge:
         call, facts = said.call, self.facts
         if said.request is None or call.amount is None or facts.tampered < said.at or said.at - call.at > DAY:
             return False
+        if len({request.deploy.key for request in facts.requests}) > 1:
+            return False
         if facts.forks or facts.erasures or any(other is not call and other.ref == call.ref for other in facts.calls):
             return False
         if call.starts and call.starts[0].sealed and call.starts[0].finished < said.request.began:
@@ -230,7 +232,7 @@ class Judge:
             answered = any(born < sent.began < when for sent, _ in self._answers_to(call))
             if gone and not answered and not self._lost(made.began, when):
                 return "an erasure"
-        if any(other.tool == "export" and other.at < at for other in facts.calls):
+        if self._replies_early(at):
             return None  # A pause that is raised after an early reply stays open.
         for request in facts.requests:
             moves_on = request.thread == thread and request.asked_model and not request.answers
@@ -371,7 +373,12 @@ class Judge:
             return False
         if raised_by.deploy != request.deploy or self._lost(raised_by.began, request.ended + 5):
             return False
-        if self._overlaps(request) or self._overlaps(raised_by) or raised_by.codes:
+        if (
+            self._overlaps(request)
+            or self._overlaps(raised_by)
+            or raised_by.codes
+            or self._replies_early(request.ended)
+        ):
             return False
         calls = {call for answer in request.answers if answer.card.call for call in answer.card.call.path}
         return (
@@ -401,6 +408,9 @@ class Judge:
         requests = self.facts.requests
         near = requests[max(requests.index(request) - 3, 0) : requests.index(request) + 1]
         return any(sent.mishap and (sent.mishap.hurry or sent.mishap.kind == "overlap") for sent in near)
+
+    def _replies_early(self, before):
+        return any(call.tool == "export" and call.at < before for call in self.facts.calls)
 
     def _succeeded(self, request):
         if request.via_inbox or request.who != REQUESTER or request.codes or not (request.whole and request.events):

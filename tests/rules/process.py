@@ -20,6 +20,7 @@ class Mishap:
 
     stop          the client leaves, and in durable mode cancels the run
     die           the process dies, and another takes its place
+    shut-down     the process is told to end, and another takes new requests
     refuse-write  the store fails before a write
     lose-reply    the store fails after a write
     overlap       nothing, but the next move does not wait
@@ -45,7 +46,7 @@ class Process:
         self.server = Server(
             desk.proxied() if self.facts.proxied else desk.native(deploy),
             store=Connection(self, world.store),
-            secret="a key that every process of the test shares",
+            secret=f"the key that the processes of release {deploy.key} share",
             api_keys=KEYS,
             durable=self.facts.durable,
             dialect=world.dialect,
@@ -68,7 +69,7 @@ class Process:
 
     async def step(self):
         """Comes before all that the process does to the outside. A dead one gets no further."""
-        self._is_due("stop", "die", "overlap")
+        self._is_due("stop", "die", "shut-down", "overlap")
         await asyncio.sleep(0.001)
         if self.dead:
             await asyncio.Future()

@@ -6,20 +6,9 @@ from tests.rules.judge import DAY, Judge
 from tests.rules.process import Mishap
 
 
-@pytest.fixture
-def judged(new_world):
-    """Gives a world. The test ends with `judged.verdict()`, so that a breach is a failure and not an error."""
-
-    class Judged:
-        def __call__(self, **options):
-            self.world = new_world(**options)
-            return self.world
-
-        def verdict(self):
-            self.world.carry_on()
-            Judge(self.world.facts).assert_kept()
-
-    return Judged()
+def assert_rules_kept(world):
+    world.carry_on()
+    Judge(world.facts).assert_kept()
 
 
 @pytest.fixture(params=[False, True], ids=["native", "proxied"])
@@ -27,162 +16,183 @@ def proxied(request):
     return request.param
 
 
-def test_a_call_does_not_get_the_result_of_an_equal_one_that_it_replaced(judged, durable, proxied):
-    world = judged(durable=durable, proxied=proxied, repeats_itself=True)
+def test_a_call_does_not_get_the_result_of_an_equal_one_that_it_replaced(new_world, durable, proxied):
+    world = new_world(durable=durable, proxied=proxied, repeats_itself=True)
     world.send(["refund 60"])
     world.answer("approve")
     world.regenerate()
-    judged.verdict()
+    assert_rules_kept(world)
 
 
-def test_an_old_tab_is_not_told_that_a_question_stopped_a_call_that_finished(judged, durable):
-    world = judged(durable=durable, repeats_itself=True)
+def test_an_old_tab_is_not_told_that_a_question_stopped_a_call_that_finished(new_world, durable):
+    world = new_world(durable=durable, repeats_itself=True)
     world.send(["quote 20"])
     world.answer("approve")
     world.regenerate()
     world.answer("cancel")
     world.old_tab(3)
     world.answer("cancel")
-    judged.verdict()
+    assert_rules_kept(world)
 
 
 @pytest.mark.parametrize("first", ["quote 20", {"audit": [["refund 20"]]}], ids=["question", "subagent"])
-def test_a_subagent_s_hook_has_its_history_for_every_pause_of_a_batch(judged, durable, first):
-    world = judged(durable=durable)
+def test_a_subagent_s_hook_has_its_history_for_every_pause_of_a_batch(new_world, durable, first):
+    world = new_world(durable=durable)
     world.send([{"billing": [[first, "refund 60"]]}])
     world.answer("approve")
-    judged.verdict()
+    assert_rules_kept(world)
 
 
 @pytest.mark.parametrize(("call", "proxied"), [("refund 60", False), ("quote 60", False), ("refund 60", True)])
-def test_a_stored_pause_that_is_left_behind_is_known_not_to_have_run(judged, call, proxied):
-    judged(durable=True, proxied=proxied).send([call])
-    judged.verdict()
+def test_a_stored_pause_that_is_left_behind_is_known_not_to_have_run(new_world, call, proxied):
+    world = new_world(durable=True, proxied=proxied)
+    world.send([call])
+    assert_rules_kept(world)
 
 
-def test_a_call_whose_record_has_expired_is_not_said_to_be_unanswered(judged):
-    world = judged(durable=True)
+def test_a_call_whose_record_has_expired_is_not_said_to_be_unanswered(new_world):
+    world = new_world(durable=True)
     world.send(["refund 60"])
     world.answer("approve")
     world.wait(2.2 * DAY)
     world.roll_back()
-    judged.verdict()
+    assert_rules_kept(world)
 
 
-def test_a_call_whose_result_the_client_lost_is_not_said_to_be_unanswered(judged, durable):
-    world = judged(durable=durable)
+def test_a_call_whose_result_the_client_lost_is_not_said_to_be_unanswered(new_world, durable):
+    world = new_world(durable=durable)
     world.send(["credit 20", "refund 60"])
     world.tamper("drop-result", 1)
     world.answer("approve")
-    judged.verdict()
+    assert_rules_kept(world)
 
 
-def test_a_proxied_model_is_not_given_an_unsent_approval_as_a_result(judged):
-    world = judged(durable=True, proxied=True)
+def test_a_proxied_model_is_not_given_an_unsent_approval_as_a_result(new_world):
+    world = new_world(durable=True, proxied=True)
     world.send(["refund 60"])
     world.answer_offline("approve")
-    judged.verdict()
+    assert_rules_kept(world)
 
 
-def test_editing_a_message_closes_a_proxied_pause(judged):
-    world = judged(durable=True, proxied=True)
+def test_editing_a_message_closes_a_proxied_pause(new_world):
+    world = new_world(durable=True, proxied=True)
     world.send(["refund 250"])
     world.edit_message(["lookup 1"])
     world.old_tab()
     world.answer("approve")
-    judged.verdict()
+    assert_rules_kept(world)
 
 
-def test_an_early_reply_leaves_no_subagent_suspended(judged, durable):
-    judged(durable=durable).send([{"audit": [["wire 20", "export 20"]]}, {"audit": [["refund 60"]]}])
-    judged.verdict()
+def test_an_early_reply_leaves_no_subagent_suspended(new_world, durable):
+    world = new_world(durable=durable)
+    world.send([{"audit": [["wire 20", "export 20"]]}, {"audit": [["refund 60"]]}])
+    assert_rules_kept(world)
 
 
-def test_the_root_hears_what_a_subagent_did_before_a_limit_stopped_it(judged, durable):
-    world = judged(durable=durable, limit="model_calls")
+def test_the_root_hears_what_a_subagent_did_before_a_limit_stopped_it(new_world, durable):
+    world = new_world(durable=durable, limit="model_calls")
     world.send([{"audit": [["refund 60"]]}])
     world.answer("approve")
     world.answer("approve")
     world.answer("cancel", saying=[])
-    judged.verdict()
+    assert_rules_kept(world)
 
 
-def test_the_root_hears_what_a_subagent_did_before_its_next_pause_expired(judged):
-    world = judged(durable=True)
+def test_the_root_hears_what_a_subagent_did_before_its_next_pause_expired(new_world):
+    world = new_world(durable=True)
     world.send([{"audit": [["wire 20", "refund 60"]]}])
     world.answer("approve")
     world.wait(1.1 * DAY)
     world.answer("approve")
     world.roll_back(0)
-    judged.verdict()
+    assert_rules_kept(world)
 
 
-def test_a_rollback_does_not_hide_that_a_subagent_s_call_ran(judged):
-    world = judged(durable=True)
+def test_a_rollback_does_not_hide_that_a_subagent_s_call_ran(new_world):
+    world = new_world(durable=True)
     world.send([{"audit": [["refund 250"], ["refund 60"]]}])
     world.answer("approve")
     world.roll_back()
-    judged.verdict()
+    assert_rules_kept(world)
 
 
-def test_a_subagent_does_not_go_on_past_a_limit_under_a_parent_that_is_blocked(judged, durable):
-    world = judged(durable=durable, limit="tool_calls")
+def test_a_subagent_does_not_go_on_past_a_limit_under_a_parent_that_is_blocked(new_world, durable):
+    world = new_world(durable=durable, limit="tool_calls")
     world.send([{"billing": [[{"audit": [["lookup 1", "lookup 2"], ["lookup 3"]]}]]}])
     world.deploy(blocks="billing")
     world.answer("approve")
-    judged.verdict()
+    assert_rules_kept(world)
 
 
-def test_a_tool_that_is_now_hidden_does_not_go_on_after_its_question(judged, durable):
-    world = judged(durable=durable)
+def test_a_tool_that_is_now_hidden_does_not_go_on_after_its_question(new_world, durable):
+    world = new_world(durable=durable)
     world.send(["quote 60"])
     world.deploy(hides="quote")
     world.answer("approve")
-    judged.verdict()
+    assert_rules_kept(world)
 
 
 @pytest.mark.parametrize("write", range(4))
-def test_a_fork_does_not_list_a_call_that_ran_after_a_lost_claim(judged, write):
-    world = judged(durable=True)
+def test_a_fork_does_not_list_a_call_that_ran_after_a_lost_claim(new_world, write):
+    world = new_world(durable=True)
     world.send(["refund 60"])
     world.answer("approve", mishap=Mishap("lose-reply", write, outage=2))
     world.fork()
     world.resend()
-    judged.verdict()
+    assert_rules_kept(world)
 
 
-def test_a_repeat_shows_a_subagent_s_held_call_before_its_result(judged, durable):
-    world = judged(durable=durable)
+def test_a_repeat_shows_a_subagent_s_held_call_before_its_result(new_world, durable):
+    world = new_world(durable=durable)
     world.send([{"audit": [["refund 60"], ["wire 60", "refund 20"]]}])
     world.answer("approve")
     world.resend()
     world.answer("cancel")
-    judged.verdict()
+    assert_rules_kept(world)
 
 
 @pytest.mark.parametrize("write", range(12))
-def test_a_batch_of_which_one_call_ran_does_not_return_to_the_inbox(judged, write):
-    world = judged(durable=True)
+def test_a_batch_of_which_one_call_ran_does_not_return_to_the_inbox(new_world, write):
+    world = new_world(durable=True)
     world.send(["refund 60", "charge 20"])
     world.answer("approve", mishap=Mishap("refuse-write", write, outage=10))
-    judged.verdict()
+    assert_rules_kept(world)
 
 
-def test_a_repeat_does_not_bring_a_deleted_thread_s_next_pause_to_the_inbox(judged):
-    world = judged(durable=True)
+def test_a_repeat_does_not_bring_a_deleted_thread_s_next_pause_to_the_inbox(new_world):
+    world = new_world(durable=True)
     world.send([{"billing": [["wire 250", "refund 20"]]}])
     world.answer("approve", mishap=Mishap("overlap", "tool"))
     world.delete()
     world.resend()
-    judged.verdict()
+    assert_rules_kept(world)
 
 
-def test_a_proxied_pause_does_not_share_the_claim_of_one_from_a_month_ago(judged, durable):
-    world = judged(durable=durable, proxied=True, repeats_itself=True)
+def test_a_proxied_pause_does_not_share_the_claim_of_one_from_a_month_ago(new_world, durable):
+    world = new_world(durable=durable, proxied=True, repeats_itself=True)
     world.send(["refund 60"])
     world.answer("approve")
     world.wait(40 * DAY)
     world.send(["refund 20"])
     world.answer("approve")
     world.resend(2)
-    judged.verdict()
+    assert_rules_kept(world)
+
+
+def test_a_held_call_that_was_declined_does_not_run_when_the_limit_is_raised(new_world, durable):
+    world = new_world(durable=durable, limit="tool_calls")
+    world.send(["lookup 1", "lookup 2", "lookup 3"])
+    world.answer("approve")
+    world.answer("deny")
+    world.deploy()
+    world.resend(1)
+    assert_rules_kept(world)
+
+
+def test_a_repeat_shows_the_calls_of_every_subagent_that_pauses(new_world, durable):
+    world = new_world(durable=durable)
+    world.send([{"billing": [["refund 250"], ["refund 60", {"audit": [["refund 20"]]}]]}])
+    world.answer("approve")
+    world.resend()
+    world.answer("approve")
+    assert_rules_kept(world)

@@ -52,7 +52,7 @@ NAMES = st.sampled_from(["refund", "lookup", "quote", "book"])
 DEPLOYS = st.lists(
     st.one_of(
         st.tuples(st.just("limit"), st.sampled_from(["tool_calls", "model_calls", "subagent_calls"])),
-        st.tuples(st.just("reviews"), st.just(True)),
+        st.sampled_from([("reviews", True), ("reviews", True), ("key", 1)]),
         st.tuples(st.just("blocks"), st.sampled_from(list(desk.SUBAGENTS))),
         st.tuples(st.sampled_from(["hides", "drops"]), NAMES | st.sampled_from(desk.SUBAGENTS["desk"])),
         st.tuples(st.sampled_from(["reshapes", "guards"]), NAMES),
@@ -62,7 +62,7 @@ DEPLOYS = st.lists(
 MISHAP = st.one_of(
     st.builds(
         Mishap,
-        st.sampled_from(["stop", "die", "overlap"]),
+        st.sampled_from(["stop", "die", "shut-down", "overlap"]),
         st.sampled_from(["tool"] * 8 + [*range(32)]),
         hurry=st.booleans(),
     ),

@@ -268,6 +268,10 @@ class World:
                 for other, _, gone in self._clients:
                     if other.process is process:
                         gone.set()
+            elif mishap.kind == "shut-down":
+                self.facts.losses.append(("stop", self.clock.now(), self.clock.now() + 1))
+                self._processes.append(Process(self, process.deploy))
+                self.spawn(process.server.close())
             elif mishap.kind == "stop" and self.facts.durable and not request.via_inbox:
                 self.spawn(process.http(request.who, "POST", "/cancel", {"runId": request.body["runId"]}))
 
