@@ -13,7 +13,7 @@ from agui.agent.limits import Limits
 from agui.agent.questions import Question
 from agui.interrupts.pause import ClientSchemas
 from agui.interrupts.refusal import Refusal
-from agui.runtime.source import Caller
+from agui.runtime.run import Caller
 
 if TYPE_CHECKING:
     from agui.executor import Cancelled, Completed, Executor, Failed, Suspended

@@ -1,12 +1,11 @@
 """What the executor and the test kit share: running a source with no server around it."""
 
-import inspect
 import secrets
 from collections.abc import Sequence
 
-from agui.runtime.generator import GeneratorSource
-from agui.runtime.runner import Runner
+from agui._servable import source_of
 from agui.runtime.source import Source
+from agui.runtime.task import Runner
 from agui.stores import MemoryStore, Store, open_store
 
 
@@ -17,7 +16,9 @@ def local_runner(secret: str | Sequence[str] | None, store: Store | str | None) 
     return Runner([secrets.token_urlsafe(32)] if keys is None else keys, store or MemoryStore())
 
 
-def own_source(agent: object) -> Source | None:
-    if inspect.isasyncgenfunction(agent):
-        return GeneratorSource(agent)
-    return agent if isinstance(agent, Source) else None
+def local_source(agent: object) -> Source:
+    if (source := source_of(agent)) is None:
+        raise TypeError(
+            f"Expected an Agent, an async generator function or a framework's agent, not {type(agent).__name__}"
+        )
+    return source

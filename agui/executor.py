@@ -8,23 +8,25 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Generic, Self
 
 from pydantic import TypeAdapter, ValidationError
 
-from agui._in_process import local_runner, own_source
-from agui.agent.turn import QUESTIONS_KEY
+from agui._in_process import local_runner, local_source
+from agui._servable import Servable
+from agui.agent.agent import Agent, Output
+from agui.agent.source import QUESTIONS_KEY
 from agui.client.interrupts import OpenInterrupt, open_interrupts, resume_entries
-from agui.client.requests import Content, Items, Wire, as_json, new_id, new_request
+from agui.client.requests import Content, Items, as_json, new_id, new_request
 from agui.client.turn import typed
-from agui.dialects.standard import Dialect
+from agui.dialects.standard import StandardWire
 from agui.interrupts.refusal import Refusal
-from agui.protocol import codec
+from agui.protocol import codec, wire
 from agui.protocol.inputs import ResumeEntry
 from agui.protocol.outcomes import TokenUsage
-from agui.runtime.observer import Report
-from agui.runtime.run import Run
-from agui.runtime.source import ANONYMOUS, Caller
+from agui.runtime.ending import Report
+from agui.runtime.journal import Journal
+from agui.runtime.run import ANONYMOUS, Caller, Run
 from agui.stores import Store
 
 if TYPE_CHECKING:
@@ -44,25 +46,25 @@ Listener = Callable[["Event"], Awaitable[None] | None]
 class _Ended:
     thread_id: str
     run_id: str
-    messages: list[Wire] = field(repr=False)
+    messages: list[wire.Message] = field(repr=False)
     """The whole history in wire form. Give it to `execute` to go on with the thread."""
     state: Any
     usage: list[TokenUsage]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Completed(_Ended):
+class Completed(_Ended, Generic[Output]):
     text: str
     """The agent's last message in this run."""
-    output: Any
+    output: Output
     """The structured output, as the agent's `output_type`."""
-    questions: list[dict[str, Any]]
+    questions: list[wire.JsonObject]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Suspended(_Ended):
     interrupts: list[OpenInterrupt]
-    handle: dict[str, Any] = field(repr=False)
+    handle: wire.JsonObject = field(repr=False)
     """Plain JSON, and all that `resume` needs."""
 
 
@@ -80,25 +82,25 @@ class Failed(_Ended):
 Result = Completed | Suspended | Cancelled | Failed
 
 
-class _Direct(Dialect):
+class _Direct(StandardWire):
     keeps_refused_pauses = True  # The caller still has its handle, so a refusal need close nothing.
 
 
-class Executor:
-    """Runs an agent or an async generator through the same seals, claims and refusals as a server.
+class Executor(Generic[Output]):
+    """Runs anything that a server can serve, through the same seals, claims and refusals as a server.
 
     `secret` and `store` default to `AGUI_SECRET` and `AGUI_STORE`. With neither, only it can resume its handles.
     """
 
     def __init__(
-        self, agent: object, *, secret: str | Sequence[str] | None = None, store: Store | str | None = None
+        self,
+        agent: "Agent[Any, Any, Output] | Servable",
+        *,
+        secret: str | Sequence[str] | None = None,
+        store: Store | str | None = None,
     ) -> None:
-        source = own_source(agent)
-        if source is None:
-            raise TypeError(
-                f"Expected an Agent or an async generator function, not {type(agent).__name__}; "
-                "pass a framework's agent through agui.proxy.adapt"
-            )
+        self._source = local_source(agent)
+        self._output = agent.output_type if isinstance(agent, Agent) else None
         if secret is None:
             secret = os.environ.get("AGUI_SECRET") or None
         store = store or os.environ.get("AGUI_STORE") or None
@@ -106,7 +108,6 @@ class Executor:
             logger.warning(
                 "The executor has a secret but no store, so a handle that is resumed after a restart runs again"
             )
-        self._source = source
         self._runner = local_runner(secret, store)
         self._owns_store = not isinstance(store, Store)
 
@@ -122,7 +123,7 @@ class Executor:
         forwarded_props: Any = None,
         cancel: asyncio.Event | None = None,
         on_event: Listener | None = None,
-    ) -> Result:
+    ) -> "Completed[Output] | Suspended | Cancelled | Failed":
         """Run a user's message, after any earlier `messages`. Setting `cancel` ends the run as `Cancelled`."""
         if content is None and not messages:
             raise ValueError("execute needs a message, or a history in `messages`")
@@ -134,13 +135,13 @@ class Executor:
     async def resume(
         self,
         handle: Mapping[str, Any],
-        answers: ResumeEntry | Iterable[ResumeEntry | Wire],
+        answers: ResumeEntry | Iterable[ResumeEntry | Mapping[str, Any]],
         *,
         caller: Caller = ANONYMOUS,
         approver: Caller | None = None,
         cancel: asyncio.Event | None = None,
         on_event: Listener | None = None,
-    ) -> Result:
+    ) -> "Completed[Output] | Suspended | Cancelled | Failed":
         """Answer each interrupt of a handle. `caller` is the one who ran it, and `approver` who answers, if another.
 
         Raises `Refusal` if the answers are not accepted, and then nothing has been claimed or run.
@@ -165,7 +166,7 @@ class Executor:
     async def __aexit__(self, *exception: object) -> None:
         await self.close()
 
-    def _open(self, handle: Mapping[str, Any]) -> tuple[Wire, list[OpenInterrupt]]:
+    def _open(self, handle: Mapping[str, Any]) -> tuple[wire.RunInput, list[OpenInterrupt]]:
         if not isinstance(handle, Mapping) or handle.get("v") != HANDLE_FORMAT:
             raise Refusal("invalid-handle", "This is not a handle, or it was made by a newer release.")
         if handle.get("agent") != self._source.name:
@@ -179,19 +180,23 @@ class Executor:
 
     async def _run(
         self,
-        request: Wire,
+        request: wire.RunInput,
         caller: Caller,
         approver: Caller | None,
         cancel: asyncio.Event | None,
         on_event: Listener | None,
-    ) -> Result:
+    ) -> "Completed[Output] | Suspended | Cancelled | Failed":
         if cancel and cancel.is_set():
-            thread = {"thread_id": request["threadId"], "run_id": request["runId"], "messages": request["messages"]}
+            thread: wire.JsonObject = {
+                "thread_id": request["threadId"],
+                "run_id": request["runId"],
+                "messages": request["messages"],
+            }
             return Cancelled(state=request.get("state"), usage=[], **thread)
         in_order = asyncio.Lock()
         raised: list[Exception] = []
 
-        async def tell(listener: Listener, events: list[Wire]) -> None:
+        async def tell(listener: Listener, events: list[wire.Event]) -> None:
             async with in_order:
                 try:
                     for event in () if raised else events:
@@ -201,14 +206,16 @@ class Executor:
                     raised.append(error)
                     task.cancel()
 
-        async def sink(events: list[Wire]) -> None:
+        async def sink(events: list[wire.Event]) -> None:
             await (asyncio.shield(tell(on_event, events)) if on_event else asyncio.sleep(0))
 
         async def watch(signal: asyncio.Event) -> None:
             await signal.wait()
             task.cancel()
 
-        task = self._runner.start(self._source, request, caller=caller, answerer=approver, sink=sink, dialect=_Direct())
+        task = self._runner.start(
+            self._source, request, Journal(sink), caller=caller, answerer=approver, wire=_Direct()
+        )
         watcher = asyncio.create_task(watch(cancel)) if cancel else None
         try:
             report = await task.wait()
@@ -223,12 +230,12 @@ class Executor:
             raise raised[0]
         return self._result(task.run, report)
 
-    def _result(self, run: Run, report: Report) -> Result:
+    def _result(self, run: Run, report: Report) -> "Completed[Output] | Suspended | Cancelled | Failed":
         if report.refusals:
             raise report.refusals[0]
         messages, state = as_json([run.transcript(), run.current_state()])
         usage = [TokenUsage.model_validate(entry) for entry in run.usage]
-        ended: Wire = {
+        ended: wire.JsonObject = {
             "thread_id": run.thread_id,
             "run_id": run.run_id,
             "messages": messages,
@@ -257,13 +264,12 @@ class Executor:
         return Completed(text=_last_text(run), output=output, questions=questions, **ended)
 
     @cached_property
-    def _output_type(self) -> TypeAdapter[Any] | None:
-        output_type = getattr(self._source, "output_type", None)
-        return None if output_type is None else TypeAdapter(output_type)
+    def _output_type(self) -> TypeAdapter[Output] | None:
+        return None if self._output is None else TypeAdapter(self._output)
 
 
-def _handle(run: Run, report: Report) -> Wire:
-    handle: Wire = as_json(
+def _handle(run: Run, report: Report) -> wire.JsonObject:
+    handle: wire.JsonObject = as_json(
         {
             "v": HANDLE_FORMAT,
             "agent": run.agent,

@@ -4,13 +4,14 @@ import asyncio
 from collections.abc import AsyncGenerator, Sequence
 from typing import Unpack
 
-from agui._in_process import local_runner, own_source
+from agui._in_process import local_runner, local_source
 from agui._servable import Servable
 from agui.client.conversation import Conversation, ThreadOptions
 from agui.conformance import assert_conformant
 from agui.protocol import codec, wire
 from agui.protocol.reading import read_input
-from agui.runtime.source import ANONYMOUS, Caller
+from agui.runtime.journal import Journal
+from agui.runtime.run import ANONYMOUS, Caller
 from agui.stores import Store
 
 __all__ = ["TestClient", "assert_conformant"]
@@ -36,19 +37,10 @@ class TestClient(Conversation):
         **options: Unpack[ThreadOptions],
     ) -> None:
         super().__init__(**options)
-        source = own_source(agent)
-        if source is None:
-            from agui.proxy import adapt
-
-            source = adapt(agent)
-        if source is None:
-            raise TypeError(
-                f"Expected an Agent, an async generator function or a framework's agent, not {type(agent).__name__}"
-            )
         self.caller = caller
         self.approver: Caller | None = None
         """Who answers interrupts, if not the caller."""
-        self._source = source
+        self._source = local_source(agent)
         self._runner = local_runner(secret, store)
         self._owns_store = not isinstance(store, Store)
 
@@ -66,7 +58,7 @@ class TestClient(Conversation):
 
         asked = read_input(codec.dumps(request))
         answerer = self.approver if request["resume"] else None
-        task = self._runner.start(self._source, asked, caller=self.caller, answerer=answerer, sink=sink)
+        task = self._runner.start(self._source, asked, Journal(sink), caller=self.caller, answerer=answerer)
         task.done.add_done_callback(lambda _: sent.put_nowait(None))
         events: list[wire.Event] = []
         try:

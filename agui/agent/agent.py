@@ -1,30 +1,55 @@
 """`Agent`: what a developer declares. It holds no data of any run."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, TypeVar, get_args, overload
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Generic, Self, get_args, overload
 
-from agui.agent import checking, pauses
+from typing_extensions import TypeVar
+
 from agui.agent.approval import Approval
-from agui.agent.context import Context
-from agui.agent.history import APPROVE_PREFIX, SystemMessages
-from agui.agent.hooks import Hook
+from agui.agent.context import Context, State
+from agui.agent.definition import Definition
+from agui.agent.history import SystemMessages
+from agui.agent.hooks import After, Before, ModelCall, ModelReply
 from agui.agent.limits import Limits
 from agui.agent.model_choice import ModelChoice, ModelFunction
-from agui.agent.output import Output
+from agui.agent.output import Output as OutputTool
 from agui.agent.questions import QUESTION_PREFIX, Question
+from agui.agent.source import AgentSource
 from agui.agent.tools import RESERVED_PREFIX, VALID_NAME, Tool, approval_of, function_tool
-from agui.agent.turn import run_turn
 from agui.agent.values import Shape
-from agui.interrupts.pause import ClientSchemas, Pause
+from agui.interrupts.pause import ClientSchemas
 from agui.models.base import Model
 from agui.models.resolve import ModelLike
-from agui.runtime.run import Run
-from agui.runtime.source import Answer, Caller, Ending, Source
+from agui.protocol.wire import JsonObject
+from agui.runtime.source import HasSource, Source
+
+if TYPE_CHECKING:
+    from typing_extensions import TypeForm
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+Value = TypeVar("Value")
+Deps = TypeVar("Deps", default=Any)
+Output = TypeVar("Output", default=Any)
+BeforeResult = TypeVar("BeforeResult", bound=Before | Awaitable[Before | None] | None)
+AfterResult = TypeVar("AfterResult", bound=After | Awaitable[After | None] | None)
 
 
-class Agent(Source):
+class _Declared(Generic[Value]):
+    """An attribute that lives in the definition, so that a change reaches every server and parent that has it."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, agent: "Agent[Any, Any, Any]", owner: type) -> Value:
+        value: Value = self if agent is None else getattr(agent._definition, self._name)
+        return value
+
+    def __set__(self, agent: "Agent[Any, Any, Any]", value: Value) -> None:
+        setattr(agent._definition, self._name, value)
+
+
+class Agent(HasSource, Generic[Deps, State, Output]):
     """A model in a loop with tools.
 
     `model` is one of `agui.models`, or a Pydantic AI model or model name. It, `instructions` and `limits` may be
@@ -32,19 +57,25 @@ class Agent(Source):
     client's history: `drop` them, pass them as `user` messages, or `trust` them.
     """
 
+    name: _Declared[str] = _Declared()
+    instructions: _Declared[str | Callable[[Context[Deps, State]], str | Awaitable[str | None] | None]] = _Declared()
+    description: _Declared[str] = _Declared()
+    examples: _Declared[Sequence[str]] = _Declared()
+    output_type: _Declared[Any] = _Declared()
+
     def __init__(
         self,
         name: str,
-        model: ModelLike | ModelFunction,
+        model: ModelLike | Callable[[Context[Deps, State]], ModelLike | Awaitable[ModelLike]],
         *,
-        instructions: str | Callable[[Context], Any] = "",
+        instructions: str | Callable[[Context[Deps, State]], str | Awaitable[str | None] | None] = "",
         description: str = "",
-        tools: Sequence[Callable[..., Any]] = (),
-        state: Any = None,
-        output: Any = None,
+        tools: Sequence[Callable[..., object]] = (),
+        state: "TypeForm[State] | None" = None,
+        output: "TypeForm[Output] | None" = None,
         questions: Sequence[Question] = (),
         max_questions: int = 3,
-        limits: Limits | Callable[[Context], Any] | None = None,
+        limits: Limits | Callable[[Context[Deps, State]], Limits | Awaitable[Limits | None] | None] | None = None,
         max_steps: int | None = None,
         max_retries: int = 2,
         system_messages: SystemMessages = "drop",
@@ -56,24 +87,21 @@ class Agent(Source):
             raise ValueError("system_messages is 'drop', 'user' or 'trust'")
         if max_questions < 1 or max_retries < 0 or (max_steps is not None and max_steps < 1):
             raise ValueError("max_questions and max_steps must be at least 1, and max_retries at least 0")
-        self.name = name
-        self._model = ModelChoice(model)
-        self.instructions = instructions or ""
-        self.description = description
-        self.examples = tuple(examples)
-        self.output_type = output
-        self._state = None if state is None else Shape(state)
-        self._output = None if output is None else Output(output)
-        self._limits = limits
-        self._max_questions = max_questions
-        self._max_steps = max_steps
-        self._max_retries = max_retries
-        self._system_messages = system_messages
-        self._tools: dict[str, Tool] = {}
-        self._questions: dict[str, Question] = {}
-        self._before: list[Hook] = []
-        self._after: list[Hook] = []
-        self._buffer_text = False
+        self._definition = Definition(
+            name=name,
+            model=ModelChoice(model),
+            instructions=instructions or "",
+            description=description,
+            examples=tuple(examples),
+            output_type=output,
+            state=None if state is None else Shape(state),
+            output=None if output is None else OutputTool(output),
+            limits=limits,
+            max_questions=max_questions,
+            max_steps=max_steps,
+            max_retries=max_retries,
+            system_messages=system_messages,
+        )
         for function in tools:
             self.tool(function)
         for question in questions:
@@ -81,14 +109,25 @@ class Agent(Source):
 
     @property
     def model(self) -> Model | ModelFunction:
-        return self._model.given
+        return self._definition.model.given
 
     @model.setter
     def model(self, model: ModelLike | ModelFunction) -> None:
-        self._model = ModelChoice(model)
+        self._definition.model = ModelChoice(model)
 
     @overload
-    def tool(self, function: Function, /) -> Function: ...
+    def tool(
+        self,
+        function: Function,
+        /,
+        *,
+        name: str | None = None,
+        description: str | None = None,
+        approval: bool | Approval = False,
+        timeout: float | None = None,
+        idempotent: bool = False,
+        client_schemas: ClientSchemas | None = None,
+    ) -> Function: ...
 
     @overload
     def tool(
@@ -105,7 +144,7 @@ class Agent(Source):
 
     def tool(
         self,
-        function: Callable[..., Any] | None = None,
+        function: Callable[..., object] | None = None,
         /,
         *,
         name: str | None = None,
@@ -114,7 +153,7 @@ class Agent(Source):
         timeout: float | None = None,
         idempotent: bool = False,
         client_schemas: ClientSchemas | None = None,
-    ) -> Any:
+    ) -> object:
         """Register a sync or async function as a tool. Its schema comes from its signature and docstring.
 
         An `idempotent` tool may be run again when the outcome of an approved call is unknown.
@@ -123,7 +162,16 @@ class Agent(Source):
         return self._register(function, name=name, description=description, approval=approval_of(approval), **settings)
 
     @overload
-    def frontend_tool(self, function: Function, /) -> Function: ...
+    def frontend_tool(
+        self,
+        function: Function,
+        /,
+        *,
+        name: str | None = None,
+        description: str | None = None,
+        approval: bool | Approval = False,
+        client_schemas: ClientSchemas | None = None,
+    ) -> Function: ...
 
     @overload
     def frontend_tool(
@@ -138,21 +186,21 @@ class Agent(Source):
 
     def frontend_tool(
         self,
-        function: Callable[..., Any] | None = None,
+        function: Callable[..., object] | None = None,
         /,
         *,
         name: str | None = None,
         description: str | None = None,
         approval: bool | Approval = False,
         client_schemas: ClientSchemas | None = None,
-    ) -> Any:
+    ) -> object:
         """Declare a tool that the client runs. The body is never called; the return annotation checks the output."""
         settings = {"frontend": True, "client_schemas": client_schemas}
         return self._register(function, name=name, description=description, approval=approval_of(approval), **settings)
 
     def subagent(
         self,
-        agent: "Agent",
+        agent: "Agent[Any, Any, Any]",
         *,
         name: str | None = None,
         description: str | None = None,
@@ -160,7 +208,10 @@ class Agent(Source):
     ) -> None:
         """Offer another agent as a tool that takes a `task`. It shares this run's caller, state and limits."""
         if not isinstance(agent, Agent):
-            raise TypeError(f"a subagent must be an Agent, not {type(agent).__name__}")
+            kind = type(agent)
+            raise TypeError(
+                f"a subagent must be an agui.Agent, not {kind.__module__.partition('.')[0]}.{kind.__name__}"
+            )
 
         def delegate(task: str) -> None:
             """Args:
@@ -168,103 +219,78 @@ class Agent(Source):
             """
 
         description = description or agent.description or f"Hand a task to the agent {agent.name}."
-        self._register(
-            delegate, name=name or agent.name, description=description, approval=approval_of(approval), subagent=agent
-        )
+        self._register(delegate, name=name or agent.name, description=description, approval=approval_of(approval))
+        self._definition.subagents[name or agent.name] = agent._definition
 
-    def before_model(self, hook: Function, /) -> Function:
-        """Register `hook(ctx, call: ModelCall) -> Before | None`, sync or async."""
-        self._before.append(hook)
+    def before_model(
+        self, hook: Callable[[Context[Deps, State], ModelCall], BeforeResult], /
+    ) -> Callable[[Context[Deps, State], ModelCall], BeforeResult]:
+        """Register a hook, sync or async, that sees each model call before it is made."""
+        self._definition.before.append(hook)
         return hook
 
     @overload
-    def after_model(self, hook: Function, /) -> Function: ...
+    def after_model(
+        self, hook: Callable[[Context[Deps, State], ModelReply], AfterResult], /, *, buffer_text: bool = False
+    ) -> Callable[[Context[Deps, State], ModelReply], AfterResult]: ...
 
     @overload
-    def after_model(self, /, *, buffer_text: bool = False) -> Callable[[Function], Function]: ...
+    def after_model(
+        self, /, *, buffer_text: bool = False
+    ) -> Callable[
+        [Callable[[Context[Deps, State], ModelReply], AfterResult]],
+        Callable[[Context[Deps, State], ModelReply], AfterResult],
+    ]: ...
 
-    def after_model(self, hook: Hook | None = None, /, *, buffer_text: bool = False) -> Any:
-        """Register `hook(ctx, reply: ModelReply) -> After | None`. With `buffer_text`, text waits for it."""
+    def after_model(self, hook: Callable[..., object] | None = None, /, *, buffer_text: bool = False) -> object:
+        """Register a hook, sync or async, that judges each reply. With `buffer_text`, text waits for it."""
 
-        def register(hook: Hook) -> Hook:
-            self._after.append(hook)
-            self._buffer_text = self._buffer_text or buffer_text
+        def register(hook: Callable[..., object]) -> Callable[..., object]:
+            self._definition.after.append(hook)
+            self._definition.buffer_text |= buffer_text
             return hook
 
         return register if hook is None else register(hook)
 
-    # The rest is the source interface, which only the runtime calls.
-
-    async def run(self, run: Run) -> Ending:
-        return await run_turn(self, run)
-
-    def needs_approval(self, tool: str, run: Run) -> bool:
-        name = tool.removeprefix(APPROVE_PREFIX)
-        found = self._tools.get(name) or next(
-            (item._tools[name] for item in self._family() if name in item._tools), None
-        )
-        if found is None or found.approval is None:
-            return tool.startswith(APPROVE_PREFIX)
-        # Under its own name, a standard client's frontend call is one that was approved and handed over.
-        return not found.frontend or run.dialect.holds_calls or tool.startswith(APPROVE_PREFIX)
-
-    async def restore(self, pause: Pause, run: Run) -> Pause | None:
-        return pauses.restore(self, pause, run)
-
-    async def permits(self, pause: Pause, requester: Caller, answerer: Caller) -> bool:
-        return await checking.permits(self, pause, requester, answerer)
-
-    async def check(self, answer: Answer, run: Run) -> Any:
-        return await checking.check(self, answer, run)
+    def capabilities(self) -> JsonObject:
+        """This agent's part of the capabilities document."""
+        return self._source().capabilities()
 
     async def close(self) -> None:
-        for member in self._family():
-            await member._model.close()
+        """Release the connections of its models, and of its subagents'. A server does this when it closes."""
+        await self._source().close()
 
-    def capabilities(self) -> dict[str, Any]:
-        tools = list(self._tools.values())
-        items = [{"name": tool.name, "description": tool.description, "parameters": tool.parameters} for tool in tools]
-        subagents = [{"name": tool.subagent.name, "description": tool.description} for tool in tools if tool.subagent]
-        pausing = ("supported", "approvals", "interrupts", "approveWithEdits")
-        return {
-            "tools": {"supported": True, "items": items, "parallelCalls": True, "clientProvided": True},
-            "state": {"snapshots": True, "deltas": True},
-            "output": {"structuredOutput": self._output is not None},
-            "humanInTheLoop": dict.fromkeys(pausing, True),
-            **({"multiAgent": {"supported": True, "delegation": True, "subagents": subagents}} if subagents else {}),
-        }
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        twin.__dict__ |= {**self.__dict__, "_definition": replace(self._definition)}
+        return twin
 
-    def _family(self) -> list["Agent"]:
-        """This agent and all that it can reach."""
-        family = [self]
-        for member in family:
-            children = dict.fromkeys(tool.subagent for tool in member._tools.values())
-            family += [child for child in children if child is not None and child not in family]
-        return family
+    def _source(self) -> Source:
+        return AgentSource(self._definition)
 
-    def _register(self, function: Callable[..., Any] | None, **settings: Any) -> Any:
-        def register(function: Callable[..., Any]) -> Callable[..., Any]:
+    def _register(self, function: Callable[..., object] | None, **settings: Any) -> object:
+        def register(function: Callable[..., object]) -> Callable[..., object]:
             tool = function_tool(function, **settings)
             if not VALID_NAME.fullmatch(tool.name) or tool.name.startswith(RESERVED_PREFIX):
                 rule = f"up to 64 letters, digits, - or _, not starting with {RESERVED_PREFIX}"
                 raise ValueError(f"{tool.name!r} cannot name a tool; give it a name= of {rule}")
-            if tool.name in self._tools:
+            if tool.name in self._definition.tools:
                 raise ValueError(f"the agent {self.name} already has a tool called {tool.name}")
-            self._tools[tool.name] = tool
+            self._definition.tools[tool.name] = tool
             return function
 
         return register if function is None else register(function)
 
     def _add_question(self, question: Question) -> None:
-        if question.name in self._questions:
+        if question.name in self._definition.questions:
             raise ValueError(f"the agent {self.name} already has a question called {question.name}")
-        self._questions[question.name] = question
+        self._definition.questions[question.name] = question
 
         async def ask(ctx: Context, request: Any) -> Any:
             return await ctx.ask(question, request, key=question.name)
 
         if question.offered:
-            self._tools[QUESTION_PREFIX + question.name] = Tool(
+            self._definition.tools[QUESTION_PREFIX + question.name] = Tool(
                 name=QUESTION_PREFIX + question.name,
                 description=question.description,
                 parameters=question._request.untitled_schema(),

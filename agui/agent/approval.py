@@ -7,10 +7,9 @@ from typing import Any, get_origin
 
 from agui._calling import awaited
 from agui.agent.functions import signature_of
-from agui.agent.template import fill_in as fill_in
 from agui.interrupts.pause import MAX_LIFETIME
 from agui.protocol.wire import Schema
-from agui.runtime.source import Caller
+from agui.runtime.run import Caller
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

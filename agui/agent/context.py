@@ -4,34 +4,45 @@ import asyncio
 import concurrent.futures
 import secrets
 from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
+from typing import Any, Generic, ParamSpec, overload
+
+from typing_extensions import TypeVar
 
 from agui.agent.approval import Decision, check_lifetime
 from agui.agent.questions import Question
 from agui.agent.replay import Replay
+from agui.agent.tree import Tree
 from agui.agent.values import Shape, to_json
-from agui.interrupts.pause import Prompt, Schema
+from agui.interrupts.pause import Prompt
 from agui.protocol import ContextItem
-from agui.runtime.source import Caller, Deps
+from agui.protocol.wire import Event, Schema
+from agui.runtime.guard import text_events
+from agui.runtime.run import Caller, Deps
 
-if TYPE_CHECKING:
-    from agui.agent.frame import Frame
-
+State = TypeVar("State", default=Any)
 Value = TypeVar("Value")
 Request = TypeVar("Request")
 Arguments = ParamSpec("Arguments")
 
 
-class Context(Generic[Deps]):
+class Context(Generic[Deps, State]):
     """One run's caller and state and, inside a tool, the ways to pause and to report."""
 
     def __init__(
-        self, frame: "Frame", call_id: str | None = None, replay: Replay | None = None, approval: Decision | None = None
+        self,
+        tree: Tree,
+        subagent_run_id: str | None,
+        questions: Mapping[str, Question],
+        call_id: str | None,
+        replay: Replay | None,
+        approval: Decision | None,
     ) -> None:
-        self._frame = frame
+        self._tree = tree
+        self._subagent_run_id = subagent_run_id
+        self._questions = questions
         self._replay = replay
         self._loop = asyncio.get_running_loop()
-        run = frame.tree.run
+        run = tree.run
         self.caller: Caller[Deps] = run.caller
         self.deps: Deps = run.caller.deps
         self.thread_id: str = run.thread_id
@@ -44,22 +55,22 @@ class Context(Generic[Deps]):
 
     @property
     def context(self) -> list[ContextItem]:
-        return [ContextItem.model_validate(item) for item in self._frame.tree.run.context]
+        return [ContextItem.model_validate(item) for item in self._tree.run.context]
 
     @property
-    def state(self) -> Any:
+    def state(self) -> State:
         """The shared state: an instance of `Agent(state=...)`, or else plain JSON. Change it in place, or assign."""
-        return self._frame.tree.state.value
+        value: State = self._tree.state.value
+        return value
 
     @state.setter
-    def state(self, value: Any) -> None:
-        self._frame.tree.state.value = value
+    def state(self, value: State | Mapping[str, object]) -> None:
+        self._tree.state.value = value
 
     @property
     def idempotency_key(self) -> str:
         """The same each time this call is resumed or tried again, and different for every other call."""
-        key: str = self._in_tool("idempotency_key").memory.setdefault("key", secrets.token_hex(16))
-        return key
+        return self._in_tool("idempotency_key").memory.setdefault("key", secrets.token_hex(16))
 
     @overload
     async def ask(self, answer: Question[Request, Value], prompt: Request, /, *, key: str | None = None) -> Value: ...
@@ -71,7 +82,7 @@ class Context(Generic[Deps]):
         prompt: str,
         *,
         key: str | None = None,
-        choices: Sequence[Any] | None = None,
+        choices: Sequence[object] | None = None,
         expires_in: float | None = None,
     ) -> Value: ...
 
@@ -86,7 +97,7 @@ class Context(Generic[Deps]):
         prompt: Any,
         *,
         key: str | None = None,
-        choices: Sequence[Any] | None = None,
+        choices: Sequence[object] | None = None,
         expires_in: float | None = None,
     ) -> Any:
         """Pause until the person answers, and return a validated value. Raises `AskCancelled`.
@@ -135,7 +146,7 @@ class Context(Generic[Deps]):
         content = {"message": message, "done": done, "total": total, "toolCallId": self.call_id}
         await self.activity("progress", {key: value for key, value in content.items() if value is not None})
 
-    async def activity(self, kind: str, content: Any, *, key: str = "") -> None:
+    async def activity(self, kind: str, content: object, *, key: str = "") -> None:
         """Show an object to the client, in place of the last one of this kind and key from this call."""
         plain = to_json(content)
         if not isinstance(plain, Mapping):
@@ -145,27 +156,20 @@ class Context(Generic[Deps]):
             {"type": "ACTIVITY_SNAPSHOT", "messageId": message_id, "activityType": str(kind), "content": plain}
         )
 
-    async def custom(self, name: str, value: Any = None) -> None:
+    async def custom(self, name: str, value: object = None) -> None:
         await self._send({"type": "CUSTOM", "name": str(name), "value": to_json(value)})
 
     async def send_state(self) -> None:
         """Send the state's changes now. They are also sent with each report, and when the tool ends."""
-        await self._frame.tree.state.send()
+        await self._tree.state.send()
 
     async def finish_reply(self, text: str | None = None) -> None:
         """End the client's response, with a last message if one is given. The run goes on in the background."""
         self._in_tool("finish_reply")
         await self.send_state()
         if text:
-            message = {"messageId": f"msg_{secrets.token_hex(12)}"}
-            await self._frame.tree.run.emit(
-                [
-                    {"type": "TEXT_MESSAGE_START", **message, "role": "assistant"},
-                    {"type": "TEXT_MESSAGE_CONTENT", **message, "delta": str(text)},
-                    {"type": "TEXT_MESSAGE_END", **message},
-                ]
-            )
-        await self._frame.tree.run.finish_reply()
+            await self._tree.run.emit(text_events(f"msg_{secrets.token_hex(12)}", str(text)))
+        await self._tree.run.finish_reply()
 
     def wait(self, coroutine: Coroutine[Any, Any, Value]) -> Value:
         """Lets a sync tool use the async methods: `ctx.wait(ctx.ask(bool, "Sure?"))`."""
@@ -179,9 +183,11 @@ class Context(Generic[Deps]):
         coroutine.close()
         raise RuntimeError("ctx.wait is for sync tools; in async code, use await")
 
-    async def _send(self, event: dict[str, Any]) -> None:
+    async def _send(self, event: Event) -> None:
         await self.send_state()
-        await self._frame.tree.run.emit([event | self._frame.tag])
+        if self._subagent_run_id:
+            event["subagentRunId"] = self._subagent_run_id
+        await self._tree.run.emit([event])
 
     def _in_tool(self, what: str) -> Replay:
         if self._replay is None:
@@ -189,7 +195,7 @@ class Context(Generic[Deps]):
         return self._replay
 
     def _contract_prompt(self, question: Question, request: Any, key: str) -> Prompt:
-        if self._frame.agent._questions.get(question.name) is not question:
+        if self._questions.get(question.name) is not question:
             raise RuntimeError(
                 f"list the question {question.name} in Agent(questions=...), so that its version can be checked"
             )
@@ -204,7 +210,7 @@ class Context(Generic[Deps]):
         )
 
 
-def _with_choices(schema: Schema, choices: Sequence[Any]) -> Schema:
+def _with_choices(schema: Schema, choices: Sequence[object]) -> Schema:
     if isinstance(choices, str) or not choices:
         raise ValueError("choices must be a list with at least one value")
     allowed = {"enum": to_json(list(choices))}

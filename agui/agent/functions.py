@@ -7,9 +7,6 @@ from collections.abc import Callable, Mapping
 from types import SimpleNamespace
 from typing import Any
 
-from agui._calling import awaited as awaited
-from agui._calling import call_off_loop as call_off_loop
-
 
 def developer_names() -> dict[str, Any]:
     """The local names of the code that called into this package, for annotations that are stored as text."""

@@ -17,36 +17,30 @@ from pydantic import ValidationError
 from agui.agent.errors import ToolError
 from agui.agent.tools import Tool, parse_arguments
 from agui.agent.values import Shape, describe_faults
-from agui.dialects.standard import STATUS_KEY
-from agui.interrupts.calls import SUBAGENT_PREFIX
+from agui.dialects.standard import handed_over_id, real_name
+from agui.interrupts.calls import SUBAGENT_PREFIX, is_delegated
 from agui.interrupts.hashing import digest
+from agui.ledger import outcomes
+from agui.ledger.outcomes import STATUS_KEY
 from agui.models._shaping import usable_name
 from agui.models.base import ModelMessage
 from agui.protocol import codec
 from agui.protocol.wire import Message, ToolCall
-from agui.runtime import outcomes
 
 SystemMessages = Literal["drop", "user", "trust"]
 
 SIGNATURE_KEY = "agui:signature"
 """A provider's signature, in a call's metadata as well, since TanStack keeps that but not `encryptedValue`."""
 REASONING_SUFFIX = "_reasoning"
-APPROVE_PREFIX = "agui_approve_"
-"""A frontend call that waits for approval is shown under this, or the client would run it straight away."""
 
 _USABLE_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
-
-
-def handed_over_id(call_id: str) -> str:
-    """The id under which an approved frontend call is given to the client."""
-    return f"call_{digest('hand over', call_id)}"
 
 
 def without_subagents(messages: Iterable[Message]) -> list[Message]:
     """The root agent's own messages. Some clients drop the tags, or move a subagent's calls into the root's message."""
     own = []
     for message in messages:
-        if "subagentRunId" in message or message["id"].startswith(SUBAGENT_PREFIX):
+        if is_delegated(message):
             continue
         if "toolCalls" in message:
             calls = [call for call in message["toolCalls"] if not call["id"].startswith(SUBAGENT_PREFIX)]
@@ -150,10 +144,10 @@ def _add_turn(
     answers: list[ModelMessage] = []
     for call in message.get("toolCalls", ()):
         name = call["function"]["name"]
-        if name.startswith(APPROVE_PREFIX) and handed_over_id(call["id"]) in results.call_ids:
+        if name != real_name(name) and handed_over_id(call["id"]) in results.call_ids:
             continue
         # The result of a call that only waited for approval is the server's own, not the tool's output.
-        tool, name = tools.get(name), name.removeprefix(APPROVE_PREFIX)
+        tool, name = tools.get(name), real_name(name)
         call_id = call["id"]
         while call_id in used_ids or not _USABLE_ID.fullmatch(call_id):
             call_id = f"call_{digest(call_id, len(used_ids))}"

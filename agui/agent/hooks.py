@@ -8,12 +8,12 @@ from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
+from agui._calling import awaited
 from agui.agent.context import Context
-from agui.agent.functions import awaited
 from agui.agent.values import describe_faults
+from agui.interrupts.refusal import RunFailure
 from agui.models.base import ModelMessage
 from agui.protocol import wire
-from agui.runtime.source import RunFailure
 
 log = logging.getLogger("agui.agent")
 _Verdict = TypeVar("_Verdict")

@@ -4,20 +4,20 @@ import asyncio
 import logging
 from typing import Any
 
+from agui._calling import call_off_loop
 from agui.agent.approval import Decision
-from agui.agent.context import Context
 from agui.agent.errors import AskCancelled, ToolError
 from agui.agent.frame import Frame
-from agui.agent.functions import call_off_loop
 from agui.agent.pauses import question_pause
-from agui.agent.replay import Replay
+from agui.agent.replay import Asked, Memory, Replay
 from agui.agent.tools import Tool
 from agui.agent.values import to_json
 from agui.interrupts.pause import Call
+from agui.ledger import outcomes
+from agui.ledger.outcomes import Settled
 from agui.protocol import codec
 from agui.protocol.base import WireModel
-from agui.runtime import outcomes
-from agui.runtime.source import Settled
+from agui.protocol.wire import Content
 from agui.runtime.telemetry import Operation
 
 MAX_RESULT_CHARACTERS = 4_000_000
@@ -31,17 +31,17 @@ def failure(message: object) -> Settled:
     return Settled(f"Error: {message}", "error")
 
 
-async def invoke(frame: Frame, tool: Tool, call: Call, values: dict[str, Any], memory: dict[str, Any]) -> Settled:
+async def invoke(frame: Frame, tool: Tool, call: Call, values: dict[str, Any], memory: Memory) -> Settled:
     """`memory` is what this call kept from before a pause; it may be added to."""
     replay = Replay(memory)
     if tool.context_parameter:
-        values = {**values, tool.context_parameter: Context(frame, call.id, replay, _decision(tool, memory))}
+        values = {**values, tool.context_parameter: frame.context(call.id, replay, _decision(tool, memory))}
     with Operation(
         "execute_tool", tool.name, {"gen_ai.tool.name": tool.name, "gen_ai.tool.call.id": call.id}
     ) as operation:
         task = asyncio.create_task(_call(tool, values))
         try:
-            either: list[asyncio.Future[Any]] = [task, replay.asked]
+            either: list[asyncio.Future[Settled] | asyncio.Future[Asked]] = [task, replay.asked]
             await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
             if replay.asked.done():
                 await replay.finish_running()
@@ -74,7 +74,7 @@ async def _call(tool: Tool, values: dict[str, Any]) -> Settled:
     return result_of(tool.name, value)
 
 
-def result_of(tool_name: str, value: Any) -> Settled:
+def result_of(tool_name: str, value: object) -> Settled:
     try:
         content = _content_of(value)
     except Exception:
@@ -85,7 +85,7 @@ def result_of(tool_name: str, value: Any) -> Settled:
     return Settled(content)
 
 
-def _content_of(value: Any) -> str | list[dict[str, Any]]:
+def _content_of(value: object) -> Content:
     if isinstance(value, str):
         return str.__str__(value)  # Plain text, even from a subclass such as an enum.
     if isinstance(value, list) and value and all(_is_part(item) for item in value):
@@ -93,11 +93,11 @@ def _content_of(value: Any) -> str | list[dict[str, Any]]:
     return codec.dumps_text(to_json(value))
 
 
-def _is_part(item: Any) -> bool:
+def _is_part(item: object) -> bool:
     return isinstance(item, WireModel) and getattr(item, "type", None) in _PART_TYPES
 
 
-def _decision(tool: Tool, memory: dict[str, Any]) -> Decision | None:
+def _decision(tool: Tool, memory: Memory) -> Decision | None:
     kept = memory.get("approval")
     if kept is None:
         return None

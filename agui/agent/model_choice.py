@@ -6,9 +6,9 @@ from functools import lru_cache
 from typing import Any
 from weakref import WeakValueDictionary
 
+from agui.interrupts.refusal import RunFailure
 from agui.models.base import Model
 from agui.models.resolve import ModelLike, as_model
-from agui.runtime.source import RunFailure
 
 ModelFunction = Callable[[Any], ModelLike | Awaitable[ModelLike]]
 """Takes the run's `Context`."""

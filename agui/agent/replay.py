@@ -1,26 +1,52 @@
 """A tool that asks is run again from its start on each resume. This is what it remembers, and how it pauses."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypedDict
 
 from pydantic import ValidationError
 
+from agui._calling import call_off_loop
 from agui.agent import once
 from agui.agent.errors import AskCancelled, ToolError
-from agui.agent.functions import call_off_loop
 from agui.agent.values import Shape, first_fault
-from agui.interrupts.answers import fault
 from agui.interrupts.hashing import digest
 from agui.interrupts.pause import Prompt
+from agui.interrupts.payloads import fault
 from agui.interrupts.schemas import shape_digest
+from agui.protocol.wire import JsonObject
 
 MAX_CHANGES = 3
 """How often a question may come out differently and be asked again."""
 
 _inside_once: ContextVar["Replay | None"] = ContextVar("inside_once", default=None)
+
+
+class _Answered(TypedDict):
+    digest: str
+    cancelled: bool
+    value: Any
+
+
+class _Approved(TypedDict):
+    by: str
+    payload: Any
+    edited: bool
+
+
+class Memory(TypedDict, total=False):
+    """What a call keeps across its questions. It travels in the seal, so this is a stored format."""
+
+    answers: dict[str, _Answered]
+    changes: dict[str, int]
+    once: dict[str, JsonObject]
+    key: str
+    """For idempotency."""
+    approval: _Approved
+    arguments: str
+    """As an approver edited them."""
 
 
 @dataclass(slots=True)
@@ -32,15 +58,13 @@ class Asked:
 
 
 class Replay:
-    """`memory` is JSON that travels in the seal: `answers` and `once` by key, and whatever the caller keeps there."""
-
-    def __init__(self, memory: dict[str, Any]) -> None:
+    def __init__(self, memory: Memory) -> None:
         self.memory = memory
         self.asked: asyncio.Future[Asked] = asyncio.get_running_loop().create_future()
         self.count = 0
         self._seen: dict[str, str] = {}
-        self._running: dict[str, asyncio.Task[Any]] = {}
-        self._parked: list[asyncio.Future[Any]] = []
+        self._running: dict[str, asyncio.Task[None]] = {}
+        self._parked: list[asyncio.Future[None]] = []
         self._ended = False
 
     async def ask(self, key: str, shape: Shape, prompt: Prompt, expires_in: float | None) -> Any:
@@ -69,7 +93,9 @@ class Replay:
             self.asked.set_result(Asked(key, question, prompt, expires_in))
         return await self._park()
 
-    async def once(self, key: str, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+    async def once(
+        self, key: str, function: Callable[..., Any], args: Sequence[object], kwargs: Mapping[str, object]
+    ) -> Any:
         if key not in self.memory.get("once", ()):
             if key not in self._running:
                 if self._ended or (self.asked.done() and _inside_once.get() is not self):
@@ -99,7 +125,9 @@ class Replay:
         self._parked.append(asyncio.get_running_loop().create_future())
         return await self._parked[-1]
 
-    async def _record(self, key: str, function: Callable[..., Any], args: Any, kwargs: Any) -> None:
+    async def _record(
+        self, key: str, function: Callable[..., Any], args: Sequence[object], kwargs: Mapping[str, object]
+    ) -> None:
         _inside_once.set(self)
         try:
             value = await call_off_loop(function, *args, **kwargs)

@@ -12,10 +12,10 @@ from agui.agent.history import REASONING_SUFFIX, SIGNATURE_KEY
 from agui.agent.prompt import ModelPrompt
 from agui.agent.trimming import ever_shorter
 from agui.interrupts.pause import Call
+from agui.interrupts.refusal import RunFailure
 from agui.models.base import CallArguments, CallStart, Delta, Model, ModelError, ModelRequest, Reasoning, Usage
 from agui.protocol import wire
-from agui.protocol.wire import Event, Message
-from agui.runtime.source import RunFailure
+from agui.protocol.wire import Event, JsonObject, Message
 from agui.runtime.telemetry import Operation
 
 MAX_CALLS = 256
@@ -246,9 +246,10 @@ class ReplyWriter:
 
 def _count_usage(frame: Frame, model: Model, usage: Usage) -> None:
     names = {"provider": model.provider, "model": model.name}
-    entry = next((item for item in frame.tree.run.usage if names.items() <= item.items()), None)
+    entries = cast(list[JsonObject], frame.tree.run.usage)
+    entry = next((item for item in entries if names.items() <= item.items()), None)
     if entry is None:
-        frame.tree.run.usage.append(entry := {**names})
+        entries.append(entry := {**names})
     counts = {
         "inputTokens": usage.input_tokens,
         "outputTokens": usage.output_tokens,

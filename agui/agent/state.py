@@ -10,10 +10,10 @@ from pydantic import ValidationError
 from agui.agent.diff import make_patch, same
 from agui.agent.values import Shape, describe_faults, to_json
 from agui.interrupts.pause import now_micros
+from agui.interrupts.refusal import RunFailure
 from agui.protocol import codec
 from agui.protocol.wire import Event, JsonObject
 from agui.runtime.run import Run
-from agui.runtime.source import RunFailure
 
 _UNREAD: Any = object()
 log = logging.getLogger("agui.agent")

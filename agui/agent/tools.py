@@ -1,13 +1,14 @@
 """A tool: its schema from a function's signature, and its settings."""
 
 import inspect
+import logging
 import re
 import typing
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import docstring_parser
 from pydantic import ConfigDict, Field, PydanticUserError, ValidationError, create_model
@@ -24,14 +25,14 @@ from agui.interrupts.schemas import shape_digest
 from agui.models.base import ToolSpec
 from agui.protocol import codec
 from agui.protocol.wire import JsonObject, Schema
-
-if TYPE_CHECKING:
-    from agui.agent.agent import Agent
+from agui.runtime.run import Caller
 
 RESERVED_PREFIX = "agui_"
 VALID_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
 _QUOTED_JSON = re.compile(r'"(\s|\\[nrt])*[\[{]')
 _CONTEXT_TEXT = re.compile(r"""(\w+\.)*((Optional|Annotated)\[|None \| )?['"]?(\w+\.)*Context\b""")
+
+log = logging.getLogger("agui.agent")
 
 
 @dataclass(kw_only=True, eq=False)
@@ -43,7 +44,6 @@ class Tool:
     """Validates parsed arguments into the function's keyword arguments."""
     function: Callable[..., Any] | None = None
     context_parameter: str | None = None
-    subagent: "Agent | None" = None
     frontend: bool = False
     output: Shape | None = None
     approval: Approval | None = None
@@ -83,11 +83,25 @@ class Tool:
         return shape_digest(self.parameters, *payloads, {"frontend": self.frontend})
 
     def read_arguments(self, text: str) -> dict[str, Any]:
-        """The validated arguments. Raises `ToolError`, with a message for the model."""
+        """The validated arguments. Raises only `ToolError`, with a message for the model."""
         try:
-            return self.read_values(parse_arguments(text))
+            return self.read_values(parse_arguments(self.repaired(text)))
         except ValidationError as error:
             raise ToolError(f"Invalid arguments: {describe_faults(error)}") from error
+        except ToolError:
+            raise
+        except Exception as error:
+            log.exception("checking the arguments of the tool %s raised", self.name)
+            raise ToolError("the arguments could not be checked.") from error
+
+    async def is_approver(self, arguments: str, requester: Caller, answerer: Caller) -> bool:
+        try:
+            return bool(
+                await self.rules["approver"](self.read_arguments(arguments), caller=answerer, requester=requester)
+            )
+        except Exception:
+            log.exception("the approver rule of the tool %s raised", self.name)
+            return False
 
     def repaired(self, text: str) -> str:
         """With any object or array decoded that came as a string where none may stand. Otherwise the same text."""
@@ -102,7 +116,7 @@ class Tool:
             return text
         if self.read_values is not dict:
             with suppress(Exception):  # The tool's own validator may take the string.
-                self.read_arguments(text)
+                self.read_values(parse_arguments(text))
                 return text
         return codec.dumps_text(decoded)
 

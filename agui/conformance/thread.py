@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from agui.conformance.report import Report, show
-from agui.dialects.standard import STATUS_KEY
+from agui.ledger.outcomes import STATUS_KEY
 from agui.protocol import wire
 from agui.protocol.ordering import describe_owner
 from agui.protocol.patch import PatchError, apply_patch

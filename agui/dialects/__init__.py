@@ -1,17 +1,19 @@
 """What differs between clients."""
 
 from collections.abc import Mapping
-from typing import Any
 
-from agui.dialects.standard import Dialect
-from agui.dialects.tanstack import TanStackDialect, is_tanstack
+from agui.dialects.standard import StandardWire
+from agui.dialects.tanstack import TanStackWire, is_tanstack
+from agui.dialects.wire import Wire
+from agui.protocol.wire import RunInput
 
-STANDARD = Dialect()
-TANSTACK = TanStackDialect()
+STANDARD = StandardWire()
+TANSTACK = TanStackWire()
+WIRES: Mapping[str, Wire] = {wire.name: wire for wire in (STANDARD, TANSTACK)}
 
 
-def choose_dialect(setting: str, headers: Mapping[str, str], request: Mapping[str, Any]) -> Dialect:
-    """`setting` is `auto`, `standard` or `tanstack`; header names are in lower case."""
-    if setting == "tanstack" or (setting == "auto" and is_tanstack(headers, request)):
-        return TANSTACK
-    return STANDARD
+def choose_wire(dialect: str, headers: Mapping[str, str], request: RunInput) -> Wire:
+    """`dialect` is `auto` or a wire's name; header names are in lower case."""
+    if dialect != "auto":
+        return WIRES[dialect]
+    return TANSTACK if is_tanstack(headers, request) else STANDARD

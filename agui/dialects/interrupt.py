@@ -1,12 +1,13 @@
 """A pause as a wire interrupt. Every client gets both our binding and TanStack's."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import cast
 
 from agui.interrupts.binding import BINDING_KEY, BindingKind
 from agui.interrupts.hashing import schema_hash
-from agui.interrupts.pause import Call, Pause, PauseKind, Schema, iso_time
+from agui.interrupts.pause import Pause, PauseKind, iso_time
 from agui.protocol import codec
+from agui.protocol.wire import Interrupt, JsonObject, Schema
 
 _KINDS: dict[PauseKind, BindingKind] = {
     "approval": "tool-approval",
@@ -30,27 +31,27 @@ class Advertised:
     """The client has its own definition of this question."""
 
 
-def build_interrupt(pause: Pause, schemas: Advertised, *, token: str, run_id: str, index: int) -> dict[str, Any]:
+def build_interrupt(pause: Pause, schemas: Advertised, *, token: str, run_id: str, index: int) -> Interrupt:
     prompt, call = pause.prompt, pause.call
-    common: dict[str, Any] = {"v": 1, "interruptId": token, "interruptedRunId": run_id}
+    common: JsonObject = {"v": 1, "interruptId": token, "interruptedRunId": run_id}
     if schemas.response is not None:
         common["responseSchemaHash"] = schema_hash(schemas.response)
     named = {"toolName": call.name, "toolCallId": call.id} if call else {}
-    ours = {"kind": _KINDS[pause.kind], **named}
-    theirs: dict[str, Any] = {"kind": "generic"}
-    beside: dict[str, Any] = {}
+    ours: JsonObject = {"kind": _KINDS[pause.kind], **named}
+    theirs: JsonObject = {"kind": "generic"}
+    beside: JsonObject = {}
 
     if call and pause.kind == "approval":
         ours["inputSchemaHash"] = schema_hash(schemas.input)
         ours["approvalSchemaHash"] = schema_hash({"approve": schemas.approve, "reject": schemas.deny})
-        beside = {"kind": "approval", "toolName": call.name, "input": _arguments(call)}
+        beside = {"kind": "approval", "toolName": call.name, "input": _arguments(pause)}
         theirs = {**ours, "originalArgs": beside["input"]}
         if schemas.input is not None:
             beside["inputSchema"] = schemas.input
     elif call and pause.kind == "client-tool":
         ours["outputSchemaHash"] = schema_hash(schemas.output)
         theirs = dict(ours)
-        beside = {"kind": "client_tool", "toolName": call.name, "input": _arguments(call)}
+        beside = {"kind": "client_tool", "toolName": call.name, "input": _arguments(pause)}
     elif contract := prompt.contract:
         ours |= {"contract": contract["name"], "contractVersion": contract["version"]}
         beside = {"agui:request": contract["request"]}
@@ -76,11 +77,11 @@ def build_interrupt(pause: Pause, schemas: Advertised, *, token: str, run_id: st
             "tanstack:interruptBinding": common | theirs | {"generation": 0},
         },
     }
-    return {key: value for key, value in interrupt.items() if value is not None}
+    return cast(Interrupt, {key: value for key, value in interrupt.items() if value is not None})
 
 
-def _arguments(call: Call) -> Any:
+def _arguments(pause: Pause) -> object:
     try:
-        return codec.loads(call.arguments or "{}")
+        return codec.loads_exact(pause.shown_arguments or "{}")
     except codec.JsonError:
         return {}

@@ -1,30 +1,31 @@
-"""The dialect of TanStack AI's `ChatClient`."""
+"""The wire of TanStack AI's `ChatClient`."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from agui.dialects.interrupt import Advertised
-from agui.dialects.presenter import Presenter
-from agui.dialects.standard import STATUS_KEY, Dialect, Event
-from agui.interrupts.pause import ClientSchemas, Pause, Schema
+from agui.dialects.wire import Presenter, Wire
+from agui.interrupts.pause import Call, ClientSchemas, Pause, Prompt
 from agui.interrupts.refusal import BAD_ANSWER, FINAL, INCOMPLETE, Refusal
 from agui.interrupts.schemas import rewrite
+from agui.ledger.outcomes import STATUS_KEY
+from agui.protocol.wire import Event, JsonObject, Message, RunInput, Schema, Tool, ToolCall
 
-_MARKS: dict[Any, dict[str, str]] = {
+_Result = TypeVar("_Result", Event, Message)
+
+_MARKS: dict[str, dict[str, str]] = {
     **{status: {"state": "output-error", "toolResultOutcome": status} for status in ("denied", "cancelled")},
     **{status: {"state": "output-error"} for status in ("error", "not-run", "unknown")},
 }
 
 
-def is_tanstack(headers: Mapping[str, str], request: Mapping[str, Any]) -> bool:
+def is_tanstack(headers: Mapping[str, str], request: RunInput) -> bool:
     # A gateway may set an `X-Run-Id` of its own, or strip the client's.
     if headers.get("x-run-id") == request["runId"]:
         return True
     # Only the latest user message tells who is asking: older ones may have been restored into another client.
-    latest: Mapping[str, Any] = next(
-        (message for message in reversed(request["messages"]) if message["role"] == "user"), {}
-    )
-    return "tanstack" in latest.get("metadata", ()) and "protocolVersion" not in request
+    latest = next((message for message in reversed(request["messages"]) if message["role"] == "user"), None)
+    return latest is not None and "tanstack" in latest.get("metadata", ()) and "protocolVersion" not in request
 
 
 class _TanStackPresenter(Presenter):
@@ -41,21 +42,32 @@ class _TanStackPresenter(Presenter):
         return [] if in_subagent else snapshot()
 
 
-class TanStackDialect(Dialect):
+class TanStackWire(Wire):
     name = "tanstack"
     keeps_state = False
-    holds_calls = True
+    keeps_result_ids = False
     keeps_refused_pauses = True
+    pages = True
 
-    def read(self, messages: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    def read(self, messages: list[Message]) -> list[Message]:
         return [
             _with_call_metadata(message) if "toolCalls" in message else _with_status(message) for message in messages
+        ]
+
+    def is_made_up(self, stand_in: JsonObject) -> bool | None:
+        return "pendingExecution" in stand_in or stand_in.get("message") == "User denied this action"
+
+    def hand_over(self, calls: Sequence[Call], schemas: Mapping[str, ClientSchemas | None]) -> list[Pause]:
+        reason = "tanstack:client_tool_execution"
+        return [
+            Pause(kind="client-tool", prompt=Prompt(reason=reason, client_schemas=schemas.get(call.name)), call=call)
+            for call in calls
         ]
 
     def presenter(self) -> Presenter:
         return _TanStackPresenter()
 
-    def advertise(self, pause: Pause, client_tools: Sequence[Mapping[str, Any]]) -> Advertised:
+    def advertise(self, pause: Pause, client_tools: Sequence[Tool]) -> Advertised:
         prompt = pause.prompt
         given = prompt.client_schemas or ClientSchemas()
         if pause.kind == "client-tool":
@@ -75,21 +87,24 @@ class TanStackDialect(Dialect):
     def accepted(self, interrupt_ids: Sequence[str]) -> list[Event]:
         return [{"type": "CUSTOM", "name": "interrupts:committed", "value": {"interruptIds": list(interrupt_ids)}}]
 
-    def refusal_metadata(self, refusals: Sequence[Refusal], request: Mapping[str, Any], run_id: str) -> Event | None:
+    def failed_resume(
+        self, error: Event, cancelled: Event, refusals: Sequence[Refusal], request: RunInput, paused_run: str
+    ) -> list[Event]:
         submitted = [entry["interruptId"] for entry in request["resume"]]
         common = {
             "source": "server",
             "threadId": request["threadId"],
-            "interruptedRunId": request.get("parentRunId", run_id),
+            "interruptedRunId": request.get("parentRunId", paused_run),
             "generation": 0,
         }
-        return {"tanstack": {"interruptErrors": [common | _error(refusal, submitted) for refusal in refusals]}}
+        errors = [common | _error(refusal, submitted) for refusal in refusals]
+        return [{**error, "metadata": {"tanstack": {"interruptErrors": errors}}} if errors else error]
 
 
-def _error(refusal: Refusal, submitted: list[str]) -> dict[str, Any]:
+def _error(refusal: Refusal, submitted: list[str]) -> JsonObject:
     known = refusal.code in BAD_ANSWER or refusal.code in FINAL or refusal.code == INCOMPLETE
     # The client has a closed set of codes; ours for a passing fault are its `server`.
-    error: dict[str, Any] = {
+    error: JsonObject = {
         "code": refusal.code if known else "server",
         "message": str(refusal),
         "retryable": not known,
@@ -145,7 +160,7 @@ def _modernise(schema: Schema) -> Schema:
     return schema
 
 
-def _marked(result: dict[str, Any]) -> dict[str, Any]:
+def _marked(result: _Result) -> _Result:
     """Without a mark of its own, the client shows every result as a success."""
     metadata = result.get("metadata", {})
     status, marks = metadata.get(STATUS_KEY), metadata.get("tanstack")
@@ -154,21 +169,21 @@ def _marked(result: dict[str, Any]) -> dict[str, Any]:
     return {**result, "metadata": {**metadata, "tanstack": (marks if isinstance(marks, dict) else {}) | _MARKS[status]}}
 
 
-def _with_status(message: dict[str, Any]) -> dict[str, Any]:
+def _with_status(message: Message) -> Message:
     """Of a result's metadata the client keeps only its own marks, and after a snapshot it drops `error` too."""
-    match message:
-        case {"role": "tool", "metadata": {"tanstack": {"state": "output-error", **marks}} as metadata}:
+    match metadata := message.get("metadata", {}):
+        case {"tanstack": {"state": "output-error", **marks}} if message["role"] == "tool":
             outcome = marks.get("toolResultOutcome")
             status = outcome if outcome in ("denied", "cancelled") else "error"
             return {**message, "metadata": {STATUS_KEY: status, **metadata}}
     return message
 
 
-def _with_call_metadata(message: dict[str, Any]) -> dict[str, Any]:
+def _with_call_metadata(message: Message) -> Message:
     """The client moves each call's metadata, where a provider's signature rides, up to the message."""
     match message.get("metadata"):
         case {"tanstack": {"toolCallMetadata": dict(moved)}}:
-            calls = [
+            calls: list[ToolCall] = [
                 {"metadata": moved[call["id"]], **call} if isinstance(moved.get(call["id"]), dict) else call
                 for call in message["toolCalls"]
             ]

@@ -1,20 +1,21 @@
 """Who decided what, and when. The facts outlive a rollback or a deletion; what was asked and answered does not."""
 
 import time
-from collections.abc import Collection, Mapping, Sequence
-from typing import Any
+from collections.abc import Collection, Sequence
 
 from agui.durable import records
 from agui.durable.pauses import inbox_id, pause_key
 from agui.durable.records import Policy
+from agui.durable.views import DecidedAnswer, DecidedBatch
 from agui.interrupts.hashing import digest
+from agui.interrupts.resume import Answer
 from agui.interrupts.seal import Scope
-from agui.runtime.claimed import ClaimedWork
-from agui.runtime.ledger import Ledger
-from agui.runtime.recorded import STREAM_KEY
+from agui.ledger.ledger import Ledger
+from agui.ledger.records import Change, Claim
+from agui.protocol.wire import JsonObject
 from agui.runtime.run import Run
-from agui.runtime.source import Answer
-from agui.stores.base import Entry, Store
+from agui.runtime.whole_stream import STREAM_KEY
+from agui.stores.base import Store
 
 MAX_SCANNED = 2000
 
@@ -24,9 +25,9 @@ class Decisions:
         self._store = store
         self._retention = policy.thread_retention
 
-    async def prepare(self, run: Run, claimed: ClaimedWork, via: str) -> dict[str, Entry]:
-        """Index a run's claimed answers, and return their records for the caller to write."""
-        claim, scope = claimed.claim, run.scope
+    async def prepare(self, run: Run, claim: Claim, via: str) -> Change:
+        """Index a run's answers, and return their records to be written with the claim. That write may yet lose."""
+        scope, batch = run.scope, run.admission.resume.batch
         key = pause_key(scope, claim.batch)
         ttl = max(self._retention, claim.until - time.time())
         await self._store.index(_of_thread(scope), records.oldest_first(claim.at, key), ttl)
@@ -38,29 +39,34 @@ class Decisions:
             "run": run.run_id,
             "paused": run.parent_run_id,
             "batch": claim.batch,
-            "keys": list(claimed.keys),
+            "keys": list(batch.keys if batch else ()),
             "by": claim.by,
             "at": claim.at,
             "via": via,
             "answers": [_facts(answer, inbox_id(key, index)) for index, answer in enumerate(run.answers)],
         }
         detail = {"answers": [_detail(answer) for answer in run.answers]}
-        return {f"decision:{key}": records.encode(facts, ttl), f"detail:{key}": records.encode(detail, ttl)}
+        return Change({f"decision:{key}": records.encode(facts, ttl), f"detail:{key}": records.encode(detail, ttl)})
+
+    async def exists(self, scope: Scope, batch: str) -> bool:
+        return await self._facts_of([pause_key(scope, batch)]) != [None]
 
     async def page(
         self, agent: str, person: str, *, thread: str | None, limit: int, after: str
-    ) -> tuple[list[dict[str, Any]], str | None]:
+    ) -> tuple[list[DecidedBatch], str | None]:
         """Those that a person made or asked for, the newest first, and the cursor of the next page."""
-        shown: list[dict[str, Any]] = []
+        shown: list[DecidedBatch] = []
         scanned = 0
         async for members in records.scan(self._store, _of_person(agent, person), after):
             keys = [records.key_of(member) for member in members]
             for member, key, raw in zip(members, keys, await self._facts_of(keys), strict=True):
-                if raw and thread in (None, (facts := records.decode(raw))["thread"]):
+                facts = records.decode(raw) if raw else None
+                # An answer that lost its race has left a member too.
+                if facts and member == records.newest_first(facts["at"], key) and _concerns(facts, person, thread):
                     if len(shown) == limit:
                         return shown, after
                     (detail,) = await self._store.get([f"detail:{key}"])
-                    shown.append(_shown(key, facts, records.decode(detail) if detail else None))
+                    shown.append(_shown(key, facts, records.decode(detail, exact=True) if detail else None))
                 after = member
             if (scanned := scanned + len(members)) >= MAX_SCANNED:
                 return shown, after
@@ -69,7 +75,7 @@ class Decisions:
     async def concerns(self, key: str, person: str) -> bool:
         """Whether this batch was decided, by this person or for them."""
         facts = [records.decode(raw) for raw in await self._facts_of([key]) if raw]
-        return any(person in (item["caller"], item["by"]) for item in facts)
+        return any(_concerns(item, person) for item in facts)
 
     async def erase(self, scope: Scope, *, since: int, runs: Collection[str] = ()) -> None:
         """Blank the answers that a thread got after a moment or by these runs, and the results of their work."""
@@ -87,8 +93,12 @@ class Decisions:
         return await self._store.get([f"decision:{key}" for key in keys])
 
 
-def _facts(answer: Answer, interrupt_id: str) -> dict[str, Any]:
-    facts: dict[str, Any] = {"interruptId": interrupt_id, "status": "cancelled" if answer.cancelled else "resolved"}
+def _concerns(facts: JsonObject, person: str, thread: str | None = None) -> bool:
+    return person in (facts["caller"], facts["by"]) and thread in (None, facts["thread"])
+
+
+def _facts(answer: Answer, interrupt_id: str) -> DecidedAnswer:
+    facts: DecidedAnswer = {"interruptId": interrupt_id, "status": "cancelled" if answer.cancelled else "resolved"}
     if call := answer.pause.call:
         facts |= {"toolCallId": call.id, "toolName": call.name}
     if answer.pause.kind == "approval" and not answer.cancelled:
@@ -96,12 +106,12 @@ def _facts(answer: Answer, interrupt_id: str) -> dict[str, Any]:
     return facts
 
 
-def _detail(answer: Answer) -> dict[str, Any]:
-    detail = {"arguments": answer.pause.call.arguments} if answer.pause.call else {}
+def _detail(answer: Answer) -> JsonObject:
+    detail = {"arguments": answer.pause.shown_arguments} if answer.pause.call else {}
     return detail | ({} if answer.cancelled else {"payload": answer.payload})
 
 
-def _shown(key: str, facts: Mapping[str, Any], detail: Mapping[str, Any] | None) -> dict[str, Any]:
+def _shown(key: str, facts: JsonObject, detail: JsonObject | None) -> DecidedBatch:
     answers = facts["answers"]
     return {
         "batchId": key,

@@ -1,23 +1,42 @@
 """What a caller does with a stored thread: restore it, roll it back, fork it, or delete it."""
 
 import secrets
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+from agui.dialects import tanstack_threads
 from agui.durable import pauses
+from agui.durable.decisions import Decisions
 from agui.durable.pauses import PauseRecord
-from agui.durable.records import DurableError
-from agui.durable.runs import run_key
-from agui.durable.stored import Stored
-from agui.durable.thread import Checkpoint, Content, Message, Thread, Waiting
-from agui.durable.threads import Draft, consistently
+from agui.durable.records import DurableError, Policy
+from agui.durable.runs import RunRecords, run_key
+from agui.durable.thread import Checkpoint, Content, Thread, Waiting
+from agui.durable.threads import Draft, Threads, consistently
+from agui.durable.views import Hydration
 from agui.interrupts.calls import HistoryCalls
-from agui.interrupts.pause import MAX_LIFETIME, now_micros
-from agui.interrupts.seal import Scope
-from agui.runtime.kept import erase_kept
-from agui.runtime.records import CLAIM_OUTLIVES_SEAL, call_key
-from agui.stores.base import Entry
+from agui.interrupts.hashing import digest
+from agui.interrupts.pause import now_micros
+from agui.interrupts.resume import Resume
+from agui.interrupts.seal import Scope, Sealer
+from agui.ledger.kept import erase_kept
+from agui.ledger.ledger import Ledger
+from agui.ledger.records import Change
+from agui.protocol.wire import Message, RunInput
+from agui.stores.base import Entry, Store
+
+
+class Stored:
+    """All that durable mode keeps in one store."""
+
+    def __init__(self, store: Store, sealer: Sealer, policy: Policy) -> None:
+        self.store = store
+        self.sealer = sealer
+        self.policy = policy
+        self.runs = RunRecords(store, policy)
+        self.threads = Threads(store, policy)
+        self.decisions = Decisions(store, policy)
 
 
 @dataclass(slots=True, kw_only=True)
@@ -56,10 +75,30 @@ async def _open_pause(stored: Stored, scope: Scope, waiting: Waiting | None) -> 
     """One that was answered in a fork stays: answering it here is what brings its recorded results to this thread."""
     if waiting is None or waiting.deadline * 1_000_000 < now_micros():
         return None
-    standing = await pauses.standing_of(stored.store, scope, waiting)
-    if standing.closed and not (standing.claim and await pauses.is_stranded(stored.store, waiting)):
+    (record,) = await pauses.load_pauses(stored.store, [waiting.key])
+    if record is None:
         return None
-    return (await pauses.load_pauses(stored.store, [waiting.key]))[0]
+    standing, _ = await Ledger(stored.store, scope).standing(record.as_batch())
+    return record if not standing.closed or await is_stranded(stored, record) else None
+
+
+async def is_stranded(stored: Stored, record: PauseRecord) -> bool:
+    """Whether its answer was claimed but nothing came of it, so that it needs that answer again."""
+    if not await Ledger(stored.store, record.scope).is_unstarted(record.as_batch()):
+        return False
+    paused = (await stored.threads.open(record.scope)).thread.paused_on(record.batch)
+    return paused is not None and paused.waiting is not None and paused.waiting.taker is None
+
+
+async def _revoking(stored: Stored, scope: Scope, waiting: Sequence[Waiting], why: str) -> Change:
+    """A run that is carrying out answers is left to finish them."""
+    change, ledger = Change(), Ledger(stored.store, scope)
+    for item, record in zip(
+        waiting, await pauses.load_pauses(stored.store, [item.key for item in waiting]), strict=True
+    ):
+        if record and not (item.taker and await stored.runs.is_alive(run_key(scope.agent, scope.caller, item.taker))):
+            change |= await ledger.revoking(record.as_batch(stored.sealer), why)
+    return change
 
 
 async def roll_back(stored: Stored, scope: Scope, checkpoint_id: str) -> None:
@@ -70,7 +109,7 @@ async def roll_back(stored: Stored, scope: Scope, checkpoint_id: str) -> None:
         kept = thread.checkpoints.index(target) + 1
         thread.checkpoints, later = thread.checkpoints[:kept], thread.checkpoints[kept:]
         waiting = [item.waiting for item in later if item.waiting]
-        await pauses.revoke(stored.store, scope, waiting, "its thread was rolled back")
+        draft.change = await _revoking(stored, scope, waiting, "its thread was rolled back")
         if target.waiting and target.waiting.taker:
             target.waiting = None
         undone = {*(item.run for item in later), thread.owner or target.run} - {target.run}
@@ -85,7 +124,7 @@ async def roll_back(stored: Stored, scope: Scope, checkpoint_id: str) -> None:
 
 async def delete(stored: Stored, scope: Scope) -> None:
     while (draft := await stored.threads.open(scope)).exists:
-        await pauses.revoke(stored.store, scope, draft.thread.waiting(), "its thread was deleted")
+        draft.change = await _revoking(stored, scope, draft.thread.waiting(), "its thread was deleted")
         if await stored.threads.remove(draft):
             break
     await stored.runs.erase(scope, since=0)
@@ -108,9 +147,10 @@ async def _fork(stored: Stored, scope: Scope, new: Scope, checkpoint_id: str | N
     if pause and origin.waiting and (copy := _resealed(stored, pause, new)):
         (request,) = await stored.threads.read_pages(scope, [origin.waiting.request])
         checkpoint.waiting = copy.waiting(content.add(request))
-        draft.entries[f"pause:{copy.key}"] = copy.entry()
+        draft.change.entries[f"pause:{copy.key}"] = copy.entry()
         await pauses.enter_inbox(stored.store, copy)
-    draft.entries |= await _call_records(stored, scope, new, messages)
+    unanswered = [call.id for call in HistoryCalls(messages).unanswered()]
+    draft.change |= await Ledger(stored.store, scope).copying(unanswered, new)
     draft.take(content)
     draft.thread.checkpoints.append(checkpoint)
     draft.thread.move_to(checkpoint)
@@ -120,23 +160,51 @@ async def _fork(stored: Stored, scope: Scope, new: Scope, checkpoint_id: str | N
 
 def _resealed(stored: Stored, pause: PauseRecord, new: Scope) -> PauseRecord | None:
     """The same batch for another thread. The batch id is the same, so the two share one claim."""
-    interrupts = []
-    for interrupt in pause.interrupts:
-        if (seal := stored.sealer.open(interrupt["id"], pause.scope)) is None:
-            return None
-        interrupts.append(pauses.renamed(interrupt, stored.sealer.seal(seal, new)))
-    return replace(pause, thread=new.thread, interrupts=interrupts)
-
-
-async def _call_records(stored: Stored, scope: Scope, new: Scope, messages: list[Message]) -> dict[str, Entry]:
-    """What became of calls that have no result at the checkpoint, so that the fork does not take them for not run."""
-    calls = [call.id for call in HistoryCalls(messages).unanswered()]
-    found = await stored.store.get([call_key(scope, call) for call in calls])
-    ttl = MAX_LIFETIME + CLAIM_OUTLIVES_SEAL
-    return {call_key(new, call): Entry(raw, ttl) for call, raw in zip(calls, found, strict=True) if raw}
+    seals = pause.seals(stored.sealer)
+    tokens = [stored.sealer.seal(seal, new) for seal in seals]
+    interrupts = [pauses.renamed(item, token) for item, token in zip(pause.interrupts, tokens, strict=False)]
+    return replace(pause, thread=new.thread, interrupts=interrupts) if seals else None
 
 
 def _checkpoint(thread: Thread, checkpoint_id: str | None) -> Checkpoint:
     if (found := thread.find(checkpoint_id)) is None:
         raise DurableError("unknown-checkpoint", "This thread has no such checkpoint.")
     return found
+
+
+async def hydrate(stored: Stored, scope: Scope, *, limit: int | None, before: str | None) -> Hydration:
+    """A page of the thread, for TanStack's client."""
+    if limit is not None:
+        # Nothing in its later requests says that they leave out what the server already has.
+        await stored.store.write({_paged(scope): Entry(b"1", stored.policy.thread_retention)})
+    restored = await restore(stored, scope)
+    messages, pause = tanstack_threads.ui_messages(restored.messages), restored.pause
+    end = next((at for at, message in enumerate(messages) if message["id"] == before), None)
+    if before is not None and end is None:
+        raise DurableError("invalid-cursor", "before names no message of this thread.")
+    end = len(messages) if end is None else end
+    start = 0 if limit is None else max(end - limit, 0)
+    return {
+        "messages": messages[start:end],
+        "activeRun": {"runId": restored.active_run} if restored.active_run else None,
+        "interrupts": {"runId": pause.run, "pending": pause.interrupts} if pause else None,
+        "page": {"truncated": True, "cursor": messages[start]["id"]} if start else {"truncated": False},
+    }
+
+
+async def with_stored_history(stored: Stored, scope: Scope, request: RunInput) -> list[Message]:
+    """The whole history, if this thread's client has loaded it in pages and so sends only part of it."""
+    if await stored.store.get([_paged(scope)]) == [None]:
+        return request["messages"]
+    await stored.store.write({_paged(scope): Entry(b"1", stored.policy.thread_retention)})
+    restored = await restore(stored, scope)
+    history = restored.messages
+    for answer in Resume.read(request["resume"][:1], HistoryCalls(()), stored.sealer, scope).answers:
+        if answer.pause.anchor and not (restored.pause and restored.pause.batch == answer.seal.batch):
+            # The thread has gone on. Its later calls would count as ones that this client went past, and be closed.
+            history = tanstack_threads.up_to_call(history, answer.pause.anchor.id)
+    return tanstack_threads.merged(history, request["messages"])
+
+
+def _paged(scope: Scope) -> str:
+    return f"paged:{digest(*scope)}"

@@ -1,30 +1,31 @@
 """The inbox: open pauses, shown to whoever asked and whoever may answer, and resumed with no client attached."""
 
-import asyncio
 import secrets
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
 
-from agui.dialects import STANDARD, TANSTACK
-from agui.dialects.standard import Dialect
+from agui.dialects import STANDARD, WIRES
+from agui.dialects.wire import Wire
 from agui.durable import pauses, records
-from agui.durable.live import ALREADY_ANSWERED
+from agui.durable.history import Stored, is_stranded
+from agui.durable.journal import ALREADY_ANSWERED
 from agui.durable.pauses import PauseRecord
 from agui.durable.records import DurableError
 from agui.durable.runs import run_key
-from agui.durable.service import Durable, call_back
+from agui.durable.service import call_back
 from agui.durable.threads import consistently
+from agui.durable.views import InboxBatch, InboxItem
 from agui.interrupts.refusal import INCOMPLETE
-from agui.runtime.guard import Sink
-from agui.runtime.observer import Report
-from agui.runtime.source import Caller, Source
-from agui.runtime.task import RunTask
+from agui.ledger.ledger import Ledger
+from agui.ledger.states import State
+from agui.protocol.wire import ResumeEntry, RunInput
+from agui.runtime.ending import Report
+from agui.runtime.run import Caller
+from agui.runtime.source import Source
 
 LoadCaller = Callable[[str], Caller | Awaitable[Caller | None] | None]
-Item = dict[str, Any]
 
 MAX_SCANNED = 2000
 """The batches that one page looks through. A page can be short, or empty, and still have a cursor."""
@@ -41,30 +42,38 @@ class Filter:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Resume:
-    """A run for the server to start."""
+class Resumption:
+    """A run for the server to start, as the caller whose run paused."""
 
-    request: dict[str, Any]
+    request: RunInput
     caller: Caller
-    answerer: Caller
-    dialect: Dialect
+    wire: Wire
+    inbox_ids: Mapping[str, str]
+    """By seal."""
+
+    def error(self, report: Report) -> DurableError:
+        """For a run that the gate did not let through."""
+        error = DurableError(report.code or "cancelled", report.message or "The run was cancelled.")
+        if report.refusals:
+            error.field = ".".join(map(str, report.refusals[0].path))
+            error.interrupt_id = self.inbox_ids.get(report.refusals[0].interrupt_id or "")
+        return error
 
 
 class Inbox:
     """One agent's inbox as one caller sees it, for one request."""
 
-    def __init__(self, durable: Durable, source: Source, viewer: Caller, load_caller: LoadCaller | None) -> None:
-        self._durable = durable
-        self._stored = durable.stored
+    def __init__(self, stored: Stored, source: Source, viewer: Caller, load_caller: LoadCaller | None) -> None:
+        self._stored = stored
         self._source = source
         self._viewer = viewer
         self._load_caller = load_caller
         self._requesters: dict[str, Caller | None] = {viewer.id: viewer}
 
-    async def page(self, wanted: Filter, *, limit: int, after: str) -> tuple[list[Item], str | None]:
+    async def page(self, wanted: Filter, *, limit: int, after: str) -> tuple[list[InboxItem], str | None]:
         """The oldest first, and the cursor of the next page. A batch is never split over two pages."""
         store, scanned = self._stored.store, 0
-        items: list[Item] = []
+        items: list[InboxItem] = []
         async for members in records.scan(store, pauses.inbox_index(self._source.name, wanted.thread), after):
             found = await pauses.load_pauses(store, [records.key_of(member) for member in members])
             for member, record in zip(members, found, strict=True):
@@ -78,7 +87,7 @@ class Inbox:
                 return items, records.just_past(members[-1])
         return items, None
 
-    async def get(self, interrupt_id: str) -> Item:
+    async def get(self, interrupt_id: str) -> InboxBatch:
         record, item, batch = await self._find(interrupt_id)
         if record.deadline < time.time():
             raise DurableError("expired", "The time to answer this interrupt has passed.")
@@ -86,13 +95,7 @@ class Inbox:
             raise DurableError("conflict", ALREADY_ANSWERED)
         return {**item, "batch": batch}
 
-    async def answer(
-        self,
-        interrupt_id: str,
-        entries: Sequence[Mapping[str, Any]],
-        launch: Callable[[Resume, Source, Sink], RunTask],
-    ) -> dict[str, str]:
-        """Resume as the caller whose run it was. Returns once the answers are claimed; the run goes on alone."""
+    async def resumption(self, interrupt_id: str, entries: Sequence[ResumeEntry]) -> Resumption:
         record, _, _ = await self._find(interrupt_id)
         seals = {pauses.inbox_id(record.key, index): item["id"] for index, item in enumerate(record.interrupts)}
         if sorted(entry["interruptId"] for entry in entries) != sorted(seals):
@@ -102,38 +105,34 @@ class Inbox:
         if record.had_deps and self._load_caller is None and caller is not self._viewer:
             message = "This run's caller had deps, which are never stored. Give the Server a load_caller function."
             raise DurableError("no-caller-loader", message)
-        request = await consistently(partial(self._request, record))
+        request, wire = await consistently(partial(self._request, record))
         request["resume"] = [{**entry, "interruptId": seals[entry["interruptId"]]} for entry in entries]
-        dialect = TANSTACK if request.pop("dialect") == TANSTACK.name else STANDARD
-        resume = Resume(request=request, caller=caller, answerer=self._viewer, dialect=dialect)
-        run, _ = await self._stored.runs.register(record.scope, request)
-        report = await asyncio.shield(self._durable.start(run, self._source, partial(launch, resume), None).admitted)
-        if report is not None:
-            raise _refusal(report, {seal: name for name, seal in seals.items()})
-        return {"threadId": run.thread, "runId": run.run}
+        return Resumption(request=request, caller=caller, wire=wire, inbox_ids={v: k for k, v in seals.items()})
 
     async def _needs_answer(self, record: PauseRecord) -> bool:
-        standing = await pauses.standing_of(self._stored.store, record.scope, record)
-        if standing.claim and standing.closed:
-            return await pauses.is_stranded(self._stored.store, record)
-        return not standing.claim and not standing.closed
+        standing, _ = await Ledger(self._stored.store, record.scope).standing(record.as_batch())
+        if standing.state is State.CLAIMED and standing.closed:
+            return await is_stranded(self._stored, record)
+        return standing.state is State.WAITING
 
     async def _taker_died(self, record: PauseRecord) -> bool:
         paused = (await self._stored.threads.open(record.scope)).thread.paused_on(record.batch)
         taker = paused.waiting.taker if paused and paused.waiting else None
         return taker is not None and not await self._stored.runs.is_alive(run_key(record.agent, record.caller, taker))
 
-    async def _request(self, record: PauseRecord) -> dict[str, Any]:
+    async def _request(self, record: PauseRecord) -> tuple[RunInput, Wire]:
         threads, scope = self._stored.threads, record.scope
         paused = (await threads.open(scope)).thread.paused_on(record.batch)
         if paused is None or paused.waiting is None:
             raise DurableError("conflict", ALREADY_ANSWERED)
         messages, state = await threads.read(scope, paused.snapshot)
         (rest,) = await threads.read_pages(scope, [paused.waiting.request])
+        wire = WIRES.get(rest.pop("dialect"), STANDARD)
         ids = {"threadId": record.thread, "runId": f"run_{secrets.token_hex(12)}", "parentRunId": record.run}
-        return {**rest, **ids, "messages": messages, **({} if state is None else {"state": state})}
+        request: RunInput = rest | ids | {"messages": messages} | ({} if state is None else {"state": state})
+        return request, wire
 
-    async def _find(self, interrupt_id: str) -> tuple[PauseRecord, Item, list[Item]]:
+    async def _find(self, interrupt_id: str) -> tuple[PauseRecord, InboxItem, list[InboxItem]]:
         key = pauses.key_in(interrupt_id)
         (record,) = await pauses.load_pauses(self._stored.store, [key])
         batch = await self._visible(record) if record and record.agent == self._source.name else []
@@ -142,32 +141,30 @@ class Inbox:
                 return record, item, batch
         if await self._stored.decisions.concerns(key, self._viewer.id):
             raise DurableError("conflict", ALREADY_ANSWERED)
+        if record is None and await pauses.was_closed(self._stored.store, key):
+            raise DurableError(
+                "stale", "This interrupt is out of date: its conversation has gone on without an answer."
+            )
         raise DurableError("unknown-interrupt", "No open interrupt with this id is in this caller's inbox.")
 
-    async def _visible(self, record: PauseRecord) -> list[Item]:
+    async def _visible(self, record: PauseRecord) -> list[InboxItem]:
         requester = await self._requester(record)
         if requester is None or not record.for_people:
             return []
-        opened = record.pauses(self._stored.sealer)
-        permitted = [await self._source.permits(pause, requester, self._viewer) for pause in opened]
+        seals = record.seals(self._stored.sealer)
+        permitted = [await self._source.permits(seal.pause, requester, self._viewer) for seal in seals]
         return [
-            record.item(index) | {"canAnswer": all(permitted)}
+            {**record.item(index), "canAnswer": all(permitted)}
             for index, allowed in enumerate(permitted)
             if allowed or requester is self._viewer
         ]
 
     async def _requester(self, record: PauseRecord) -> Caller | None:
         if record.caller not in self._requesters:
-            found = await call_back(self._load_caller, record.caller) if self._load_caller else Caller(record.caller)
+            found: Caller | None = (
+                await call_back(self._load_caller, record.caller) if self._load_caller else Caller(record.caller)
+            )
             if found is not None and not (isinstance(found, Caller) and found.id == record.caller):
                 raise TypeError("load_caller must return a Caller with the id that it was given, or None")
             self._requesters[record.caller] = found
         return self._requesters[record.caller]
-
-
-def _refusal(report: Report, inbox_ids: Mapping[str, str]) -> DurableError:
-    error = DurableError(report.code or "cancelled", report.message or "The run was cancelled.")
-    if report.refusals:
-        first = report.refusals[0]
-        error.field, error.interrupt_id = ".".join(map(str, first.path)), inbox_ids.get(first.interrupt_id or "")
-    return error

@@ -7,9 +7,9 @@ import asyncio
 import logging
 from collections.abc import Sequence
 
-from agui.dialects.standard import Event
 from agui.durable.records import VERSION, check_version
 from agui.protocol.sse import encode_events
+from agui.protocol.wire import Event
 from agui.stores.base import Store, StoreError
 
 FLUSH_SECONDS = 0.25

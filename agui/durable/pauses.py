@@ -1,23 +1,23 @@
 """Open pauses, as they are stored. Whether one is still open is always asked of the ledger, which holds the claims."""
 
 import time
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Self, cast
 
 from agui.durable import records
-from agui.durable.thread import Message, Waiting
-from agui.interrupts.calls import HistoryCalls
+from agui.durable.thread import Waiting
+from agui.durable.views import InboxItem
 from agui.interrupts.hashing import digest
-from agui.interrupts.pause import Call, Pause
-from agui.interrupts.resume import Plan
-from agui.interrupts.seal import Scope, Sealer
+from agui.interrupts.resume import Batch
+from agui.interrupts.seal import Scope, Seal, Sealer
+from agui.ledger.ledger import Ledger
+from agui.ledger.records import Change
 from agui.protocol import codec
-from agui.runtime.ledger import Inquiry, Ledger, Standing
-from agui.runtime.source import Settled
+from agui.protocol.wire import Interrupt, RunInput
+from agui.runtime.ending import Report
+from agui.runtime.run import Run
 from agui.stores.base import Entry, Store
-
-Interrupt = dict[str, Any]
 
 MAX_LABELS = 100
 _ID_PREFIX = "int_"
@@ -60,6 +60,26 @@ class PauseRecord:
     for_people: bool
     """False if it only tells a client to run its tools."""
 
+    @classmethod
+    def of(cls, run: Run, report: Report, *, after_reply: bool) -> Self:
+        batch, raised = Batch.of(report.seals), [seal.pause for seal in report.seals]
+        return cls(
+            agent=run.agent,
+            caller=run.caller.id,
+            thread=run.thread_id,
+            run=run.run_id,
+            batch=batch.id,
+            keys=list(batch.keys),
+            issued=batch.issued,
+            deadline=min(pause.deadline for pause in raised),
+            interrupts=list(report.interrupts),
+            arguments=[pause.anchor.arguments if pause.anchor else "" for pause in raised],
+            labels=_labels_of(run.request),
+            had_deps=run.caller.deps is not None,
+            after_reply=after_reply,
+            for_people=any(pause.kind != "client-tool" for pause in raised),
+        )
+
     @property
     def scope(self) -> Scope:
         return Scope(self.agent, self.caller, self.thread)
@@ -68,8 +88,12 @@ class PauseRecord:
     def key(self) -> str:
         return pause_key(self.scope, self.batch)
 
+    @property
+    def lifetime(self) -> float:
+        return max(self.deadline - time.time(), 0) + _KEPT_PAST_DEADLINE
+
     def entry(self) -> Entry:
-        return records.encode(asdict(self), max(self.deadline - time.time(), 0) + _KEPT_PAST_DEADLINE)
+        return records.encode(asdict(self), self.lifetime)
 
     def waiting(self, request_page: str) -> Waiting:
         return Waiting(
@@ -81,25 +105,23 @@ class PauseRecord:
             request=request_page,
         )
 
-    def pauses(self, sealer: Sealer) -> list[Pause]:
-        """Empty if the key that sealed them is gone."""
-        pauses = []
-        for interrupt, arguments in zip(self.interrupts, self.arguments, strict=True):
-            if (seal := sealer.open(interrupt["id"], self.scope)) is None:
-                return []
-            pause = seal.pause
-            if pause.anchor:
-                call = Call(pause.anchor.id, pause.anchor.name, arguments)
-                pause = replace(pause, root=call) if pause.root else replace(pause, call=call)
-            pauses.append(pause)
-        return pauses
+    def seals(self, sealer: Sealer) -> list[Seal]:
+        """Empty if the key that made them is gone."""
+        opened = [sealer.open(interrupt["id"], self.scope) for interrupt in self.interrupts]
+        seals = [seal.anchored(arguments) for seal, arguments in zip(opened, self.arguments, strict=True) if seal]
+        return seals if len(seals) == len(opened) else []
 
-    def item(self, index: int) -> dict[str, Any]:
+    def as_batch(self, sealer: Sealer | None = None) -> Batch:
+        """Only the seals tell which calls had not begun."""
+        seals = self.seals(sealer) if sealer else []
+        return Batch.of(seals) if seals else Batch(id=self.batch, keys=self.keys, issued=self.issued, begun=self.keys)
+
+    def item(self, index: int) -> InboxItem:
         """One interrupt as the inbox shows it, without its seal."""
         interrupt = renamed(self.interrupts[index], inbox_id(self.key, index))
         interrupt["metadata"].pop(_UPSTREAM_BINDINGS, None)
         return {
-            **interrupt,
+            **cast(InboxItem, interrupt),
             "agent": self.agent,
             "threadId": self.thread,
             "runId": self.run,
@@ -122,19 +144,13 @@ def renamed(interrupt: Interrupt, new_id: str) -> Interrupt:
     return {**interrupt, "id": new_id, "metadata": metadata}
 
 
-def plan_of(interrupts: Sequence[Interrupt], messages: Sequence[Message], sealer: Sealer, scope: Scope) -> Plan:
-    """What a batch's seals say, placed in a history."""
-    entries = [{"interruptId": interrupt["id"], "status": "cancelled"} for interrupt in interrupts]
-    return Plan(entries, HistoryCalls(messages), sealer, scope)
-
-
 def label(name: str, value: str) -> str:
     return digest(name, value, size=9)
 
 
-def labels_of(request: Mapping[str, Any]) -> list[str]:
+def _labels_of(request: RunInput) -> list[str]:
     """TanStack sends no context, so plain values in `forwardedProps` count too."""
-    pairs = [(item["description"], item["value"]) for item in request["context"]]
+    pairs: list[tuple[str, object]] = [(item["description"], item["value"]) for item in request["context"]]
     if isinstance(props := request.get("forwardedProps"), dict):
         pairs += [(name, value) for name, value in props.items() if isinstance(value, str | int | float)]
     return [label(name, text if isinstance(text, str) else codec.dumps_text(text)) for name, text in pairs[:MAX_LABELS]]
@@ -142,35 +158,17 @@ def labels_of(request: Mapping[str, Any]) -> list[str]:
 
 async def load_pauses(store: Store, keys: Sequence[str]) -> list[PauseRecord | None]:
     found = await store.get([f"pause:{key}" for key in keys])
-    return [PauseRecord(**records.decode(raw)) if raw else None for raw in found]
+    return [PauseRecord(**records.decode(raw, exact=True)) if raw else None for raw in found]
 
 
-async def standing_of(store: Store, scope: Scope, pause: PauseRecord | Waiting) -> Standing:
-    return await Ledger(store, scope).standing(pause.batch, pause.keys, pause.issued)
+async def closing(store: Store, sealer: Sealer, record: PauseRecord, why: str) -> Change:
+    """Makes its seals stale wherever a client still holds them, and lets the inbox tell a late answer so."""
+    change = await Ledger(store, record.scope).revoking(record.as_batch(sealer), why)
+    return change | Change({f"closed:{record.key}": records.encode({}, record.lifetime)})
 
 
-async def is_unanswered(store: Store, scope: Scope, pause: PauseRecord | Waiting) -> bool:
-    standing = await standing_of(store, scope, pause)
-    return not standing.claim and not standing.closed
-
-
-async def is_stranded(store: Store, pause: PauseRecord | Waiting) -> bool:
-    """Of a pause that was claimed in its own thread: whether nothing came of that, and it needs its answer again."""
-    decision, again = await store.get([f"decision:{pause.key}", f"again:{pause.key}"])
-    return decision is None or again is not None
-
-
-async def revoke(store: Store, scope: Scope, pauses: Iterable[PauseRecord | Waiting], why: str) -> None:
-    """Make the seals of unanswered pauses stale, wherever a client still holds them."""
-    result = Settled(f"Stopped while it waited for an answer: {why}.", "cancelled")
-    for pause in pauses:
-        if await is_unanswered(store, scope, pause):
-            await Ledger(store, scope).recorded(
-                [
-                    Inquiry(key=key, otherwise=result, close="stale", batch=pause.batch, issued=pause.issued)
-                    for key in pause.keys
-                ]
-            )
+async def was_closed(store: Store, key: str) -> bool:
+    return await store.get([f"closed:{key}"]) != [None]
 
 
 def inbox_index(agent: str, thread: str | None) -> str:

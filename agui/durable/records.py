@@ -5,19 +5,19 @@ events:<run>                                        its log
 thread:<thread>, page:<thread>:<digest>             a thread's head, and its content
 paged:<thread>                                      its client loads pages, and sends only new messages
 pause:<pause>                                       an open batch of interrupts
-again:<pause>                                       its answers were taken but could not start; they may be sent again
+closed:<pause>                                      it was left unanswered, and now cannot be
 decision:<pause>, detail:<pause>                    who answered it and when; what was asked and answered
 
 Indexes: runs:<thread>, threads:<agent and caller>, inbox:<agent[ and thread id]>, decided:<agent and caller> and
 decisions:<thread>.
 """
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from dataclasses import dataclass
-from typing import Any
 
 from agui.interrupts.pause import iso_time
 from agui.protocol import codec
+from agui.protocol.wire import JsonObject
 from agui.stores.base import Entry, Store, StoreError
 
 VERSION = 1
@@ -45,12 +45,13 @@ class DurableError(Exception):
         self.interrupt_id: str | None = None
 
 
-def encode(fields: dict[str, Any], ttl: float) -> Entry:
+def encode(fields: Mapping[str, object], ttl: float) -> Entry:
     return Entry(codec.dumps({"v": VERSION, **fields}), ttl)
 
 
-def decode(raw: bytes) -> dict[str, Any]:
-    record: dict[str, Any] = codec.loads(raw)
+def decode(raw: bytes, *, exact: bool = False) -> JsonObject:
+    """With `exact`, numbers keep their digits."""
+    record: JsonObject = codec.loads_exact(raw) if exact else codec.loads(raw)
     check_version(record.pop("v", None))
     return record
 

@@ -4,11 +4,11 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable
 
-from agui.dialects.standard import Event
 from agui.durable.log import number_frames, read_chunk
 from agui.durable.records import DurableError, Policy
 from agui.durable.runs import RunRecord, RunRecords
 from agui.protocol.sse import encode_events
+from agui.protocol.wire import Event
 from agui.stores.base import Entry, Store, StoreError
 
 Write = Callable[[bytes], Awaitable[None]]
@@ -108,5 +108,6 @@ class Replay:
         return True
 
     def _failure(self, code: str, message: str) -> list[Event]:
-        started = {"type": "RUN_STARTED", "threadId": self.record.thread, "runId": self.record.run}
-        return [*([] if self._after else [started]), {"type": "RUN_ERROR", "message": message, "code": code}]
+        started: Event = {"type": "RUN_STARTED", "threadId": self.record.thread, "runId": self.record.run}
+        error: Event = {"type": "RUN_ERROR", "message": message, "code": code}
+        return [error] if self._after else [started, error]

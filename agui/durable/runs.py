@@ -2,7 +2,6 @@
 
 from collections.abc import Collection
 from dataclasses import asdict, dataclass, replace
-from typing import Any
 
 from agui.durable import records
 from agui.durable.log import UNFINISHED_SECONDS
@@ -10,6 +9,7 @@ from agui.durable.records import DurableError, Policy
 from agui.interrupts.hashing import digest
 from agui.interrupts.pause import now_micros
 from agui.interrupts.seal import Scope
+from agui.protocol.wire import RunInput
 from agui.stores.base import Entry, Store
 
 LEASE_SECONDS = 6.0
@@ -41,7 +41,7 @@ class RunRecords:
         self._store = store
         self._policy = policy
 
-    async def register(self, scope: Scope, request: dict[str, Any]) -> tuple[RunRecord, bool]:
+    async def register(self, scope: Scope, request: RunInput) -> tuple[RunRecord, bool]:
         """The record of the request's run, and whether this call made it. Only then may the run be started."""
         messages = request["messages"]
         rest = [request.get(name) for name in ("resume", "state", "forwardedProps")]

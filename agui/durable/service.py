@@ -1,65 +1,68 @@
-"""Durable mode in one process: it starts runs, joins and cancels them, and tells the application of pauses."""
+"""Durable mode in one process: it journals runs, keeps them alive, joins and cancels them, and tells of pauses."""
 
 import asyncio
-import inspect
 import logging
-from collections.abc import Callable, Coroutine
-from typing import Any
+import time
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from contextlib import suppress
+from contextvars import Context
+from typing import TypeVar
 
-from agui.durable.heartbeat import Heartbeat
-from agui.durable.live import Launch, LiveRun
+from agui._calling import call_off_loop
+from agui.durable.history import Stored
+from agui.durable.journal import DurableJournal
+from agui.durable.log import FLUSH_SECONDS, WATCHED_FLUSH_SECONDS
 from agui.durable.pauses import PauseRecord
-from agui.durable.records import DurableError, Policy
+from agui.durable.records import DurableError
 from agui.durable.replay import Replay, Write
-from agui.durable.runs import RunRecord, run_key
-from agui.durable.stored import Stored
-from agui.runtime.observer import Observer, Report
-from agui.runtime.run import Run
-from agui.runtime.runner import Runner
+from agui.durable.runs import LEASE, LEASE_SECONDS, RunRecord, run_key
+from agui.durable.views import InboxItem
 from agui.runtime.source import Source
+from agui.runtime.task import RunTask
+from agui.stores.base import StoreError
 
-OnPause = Callable[[dict[str, Any]], object]
+Argument = TypeVar("Argument")
+Value = TypeVar("Value")
+OnPause = Callable[[InboxItem], object]
 
 CALLBACK_SECONDS = 60.0
+MAX_RUN_BYTES = 128 * 1024 * 1024
+POLL_SECONDS = 0.25
+_RENEW_SECONDS = LEASE_SECONDS / 4
+_RUNS_AT_ONCE = 500
 
 log = logging.getLogger("agui.durable")
 
 
-class Durable(Observer):
-    def __init__(
-        self, runner: Runner, policy: Policy, *, snapshots: bool = True, on_pause: OnPause | None = None
-    ) -> None:
-        self.stored = Stored(runner.store, runner.sealer, policy)
-        self.snapshots = snapshots
+class Durable:
+    def __init__(self, stored: Stored, on_pause: OnPause | None = None) -> None:
+        self.stored = stored
         self._on_pause = on_pause
-        self._heartbeat = Heartbeat(runner.store)
-        self._live: dict[Run, LiveRun] = {}
-        self._chores: set[asyncio.Task[None]] = set()
-        runner.observers.append(self)
+        self._live: dict[str, tuple[DurableJournal, RunTask]] = {}
+        self._heartbeat: asyncio.Task[None] | None = None
+        self._chores: set[asyncio.Task[object]] = set()
 
-    def start(self, record: RunRecord, source: Source, launch: Launch, write: Write | None) -> LiveRun:
-        """Start a run that this process has just registered. If `launch` raises, the run id is free again."""
-        try:
-            live = LiveRun(self, record, source, launch, write)
-        except Exception:
-            self._in_background(self.stored.runs.release(record), "a run that never started could not be forgotten")
-            raise
-        self._live[live.task.run] = live
-        self._heartbeat.add(record.key, live)
-        self._in_background(self._see_through(live), "a run could not be stored")
-        return live
+    def journal(self, record: RunRecord, source: Source, write: Write | None) -> DurableJournal:
+        """For a run that this process has just registered. Once it has started, `follow` it, or else `forget` it."""
+        return DurableJournal(self.stored, record, source, write, self._announce)
 
-    async def _see_through(self, live: LiveRun) -> None:
+    def follow(self, journal: DurableJournal, task: RunTask) -> None:
+        self._live[journal.record.key] = journal, task
+        beat = self._heartbeat
+        if beat is None or beat.done() or beat.get_loop() is not asyncio.get_running_loop():
+            self._heartbeat = asyncio.create_task(self._beat(), context=Context())
+        self._in_background(self._see_through(journal, task), "a run could not be stored")
+
+    def forget(self, record: RunRecord) -> None:
+        self._in_background(self.stored.runs.release(record), "a run that never started could not be forgotten")
+
+    async def _see_through(self, journal: DurableJournal, task: RunTask) -> None:
         try:
-            await live.finish()
+            await asyncio.wait([task.done])
+            await journal.finish(task.run)
         finally:
-            del self._live[live.task.run]
-            if self._heartbeat.runs.get(live.record.key) is live:  # A refused run's id may have been taken again.
-                del self._heartbeat.runs[live.record.key]
-
-    async def ending(self, run: Run, report: Report) -> None:
-        if live := self._live.get(run):
-            await live.ending(report)
+            if self._live.get(journal.record.key) == (journal, task):  # A refused run's id may have been taken again.
+                del self._live[journal.record.key]
 
     async def join(self, agent: str, caller: str, run_id: str, *, after: int) -> Replay:
         """A reader of the run's events past the id `after`. It never runs anything."""
@@ -73,8 +76,8 @@ class Durable(Observer):
         record, alive = await self._status(agent, caller, run_id)
         if not alive or record.events is not None:
             return False
-        if here := self._heartbeat.runs.get(record.key):
-            here.tend(stop=True, watched=False)
+        if record.key in self._live:
+            self._tend(record.key, stop=True, watched=False)
         else:
             await self.stored.runs.ask_to_stop(record.key)
         return True
@@ -85,13 +88,47 @@ class Durable(Observer):
             raise DurableError("unknown-run", "No run with this id is stored for this caller.")
         return record, alive
 
-    def announce(self, pause: PauseRecord) -> None:
+    async def _beat(self) -> None:
+        """One task for all of a process's runs: it renews their leases, and hears of cancels and readers."""
+        store, renew_at = self.stored.store, time.monotonic() + _RENEW_SECONDS
+        while self._live:
+            await asyncio.sleep(POLL_SECONDS)
+            keys, now = list(self._live), time.monotonic()
+            groups = [keys[start : start + _RUNS_AT_ONCE] for start in range(0, len(keys), _RUNS_AT_ONCE)]
+            if now >= renew_at:
+                with suppress(StoreError):
+                    for group in groups:
+                        await store.write({f"alive:{key}": LEASE for key in group if key in self._live})
+                    renew_at = now + _RENEW_SECONDS
+            for group in groups:
+                found: Sequence[bytes | None] = [None] * 2 * len(group)
+                with suppress(StoreError):
+                    found = await store.get([f"{kind}:{key}" for key in group for kind in ("stop", "watched")])
+                for key, stop, watched in zip(group, found[::2], found[1::2], strict=True):
+                    if key in self._live:
+                        self._tend(key, stop=stop is not None, watched=watched is not None)
+
+    def _tend(self, key: str, *, stop: bool, watched: bool) -> None:
+        (journal, task), timeout = self._live[key], self.stored.policy.detached_timeout
+        journal.log.delay = WATCHED_FLUSH_SECONDS if watched else FLUSH_SECONDS
+        if stop:
+            task.cancel()
+        elif journal.log.size > MAX_RUN_BYTES:
+            task.stop("run-too-large", f"The run's events are over the limit of {MAX_RUN_BYTES:,} bytes.")
+        elif (
+            journal.detached_at
+            and time.monotonic() - journal.detached_at > timeout
+            and not (watched or journal.log.closed)
+        ):
+            task.stop("run-abandoned", f"The run was stopped after {timeout:g} seconds with no client.")
+
+    def _announce(self, pause: PauseRecord) -> None:
         if self._on_pause:
             for index in range(len(pause.interrupts)):
                 self._in_background(call_back(self._on_pause, pause.item(index)), "on_pause failed")
 
-    def _in_background(self, work: Coroutine[Any, Any, Any], complaint: str) -> None:
-        def ended(task: asyncio.Task[None]) -> None:
+    def _in_background(self, work: Coroutine[None, None, object], complaint: str) -> None:
+        def ended(task: asyncio.Task[object]) -> None:
             self._chores.discard(task)
             if not task.cancelled() and task.exception():
                 log.error(complaint, exc_info=task.exception())
@@ -102,17 +139,17 @@ class Durable(Observer):
 
     async def close(self, patience: float) -> None:
         """After the runs have been stopped, give their last writes and callbacks a moment."""
-        chores = [task for task in self._chores if task.get_loop() is asyncio.get_running_loop()]
-        if chores:
+        loop = asyncio.get_running_loop()
+        if chores := [task for task in self._chores if task.get_loop() is loop]:
             for late in (await asyncio.wait(chores, timeout=patience))[1]:
                 late.cancel()
-        self._heartbeat.close()
+        if self._heartbeat is not None and self._heartbeat.get_loop() is loop:
+            self._heartbeat.cancel()
+        self._heartbeat = None
 
 
-async def call_back(function: Callable[[Any], object], argument: object) -> object:
+async def call_back(function: Callable[[Argument], Value | Awaitable[Value]], argument: Argument) -> Value:
     """Call an application's function, on a thread unless it is async."""
     async with asyncio.timeout(CALLBACK_SECONDS):
-        if inspect.iscoroutinefunction(function):
-            return await function(argument)
-        result = await asyncio.to_thread(function, argument)
-        return await result if inspect.isawaitable(result) else result
+        value: Value = await call_off_loop(function, argument)
+        return value

@@ -9,19 +9,17 @@ import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import takewhile
-from typing import Any
 
 from agui.durable import records
 from agui.interrupts.hashing import base64url
 from agui.protocol import codec
+from agui.protocol.wire import JsonObject, Message
 
 PAGE_BYTES = 8 * 1024
 MAX_CHECKPOINTS = 50
 MAX_PAUSED_CHECKPOINTS = 200
 """A checkpoint with an open pause is kept beyond the usual number, up to this many in all."""
 _TITLE_CHARACTERS = 80
-
-Message = dict[str, Any]
 
 
 @dataclass(slots=True, kw_only=True)
@@ -113,7 +111,7 @@ class Content:
     def size(self) -> int:
         return sum(map(len, self.pages.values()))
 
-    def snapshot(self, messages: Sequence[Message], state: Any) -> Snapshot:
+    def snapshot(self, messages: Sequence[Message], state: object) -> Snapshot:
         groups: list[list[bytes]] = []
         room = 0
         for text in map(codec.dumps, messages):
@@ -129,7 +127,7 @@ class Content:
             title=_title(messages),
         )
 
-    def add(self, value: Any) -> str:
+    def add(self, value: object) -> str:
         return self._add(codec.dumps(value))
 
     def _add(self, text: bytes) -> str:
@@ -144,11 +142,11 @@ def _title(messages: Sequence[Message]) -> str:
     return " ".join(text[: 4 * _TITLE_CHARACTERS].split())[:_TITLE_CHARACTERS]
 
 
-def pack_thread(thread: Thread) -> dict[str, Any]:
+def pack_thread(thread: Thread) -> JsonObject:
     """Each snapshot lists only the pages that it does not share with the one before."""
     before: list[str] = []
 
-    def packed(snapshot: Snapshot) -> dict[str, Any]:
+    def packed(snapshot: Snapshot) -> JsonObject:
         nonlocal before
         shared = _first_difference(before, snapshot.pages)
         before = snapshot.pages
@@ -161,10 +159,10 @@ def pack_thread(thread: Thread) -> dict[str, Any]:
     return _fields(thread) | {"checkpoints": checkpoints, "current": packed(thread.current)}
 
 
-def unpack_thread(record: dict[str, Any]) -> Thread:
+def unpack_thread(record: JsonObject) -> Thread:
     before: list[str] = []
 
-    def unpacked(fields: dict[str, Any]) -> Snapshot:
+    def unpacked(fields: JsonObject) -> Snapshot:
         nonlocal before
         before = before[: fields.pop("shared")] + fields["pages"]
         return Snapshot(**fields | {"pages": before})
@@ -183,5 +181,5 @@ def _first_difference(one: list[str], other: list[str]) -> int:
     return len(list(takewhile(bool, map(str.__eq__, one, other))))
 
 
-def _fields(value: Any) -> dict[str, Any]:
+def _fields(value: Snapshot | Waiting | Checkpoint | Thread) -> JsonObject:
     return {name: getattr(value, name) for name in value.__slots__}

@@ -8,10 +8,12 @@ from typing import Any, TypeVar
 from agui.durable import records
 from agui.durable.pauses import leave_inbox
 from agui.durable.records import DurableError, Policy
-from agui.durable.thread import Content, Message, Snapshot, Thread, pack_thread, unpack_thread
+from agui.durable.thread import Content, Snapshot, Thread, pack_thread, unpack_thread
 from agui.interrupts.hashing import digest
 from agui.interrupts.pause import MAX_LIFETIME, now_micros
 from agui.interrupts.seal import Scope
+from agui.ledger.records import Change
+from agui.protocol.wire import Message
 from agui.stores.base import Entry, Store, StoreError
 
 T = TypeVar("T")
@@ -36,8 +38,8 @@ class Draft:
         self.stored_pages = self.thread.pages()
         self.stored_waiting = self.thread.waiting()
         self.pages: dict[str, bytes] = {}
-        self.entries: dict[str, Entry | None] = {}
-        """Other records to write with it."""
+        self.change = Change()
+        """To be written with it."""
 
     @property
     def exists(self) -> bool:
@@ -97,8 +99,8 @@ class Threads:
         still_open = {item.key for item in draft.thread.waiting()}
         closed = [item for item in draft.stored_waiting if item.key not in still_open]
         unused = [_page(scope, page) for page in draft.stored_pages - wanted] + [f"pause:{item.key}" for item in closed]
-        entries = {**dict.fromkeys(unused), **pages, **draft.entries, name: head}
-        if not await self._store.write(entries, expect={name: draft.raw}):
+        change = draft.change | Change({**dict.fromkeys(unused), **pages, name: head}, {name: draft.raw})
+        if not await change.commit(self._store):
             return False
         await leave_inbox(self._store, scope, closed)
         return True

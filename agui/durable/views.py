@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, NotRequired
 from pydantic import Field
 from typing_extensions import TypedDict
 
+from agui.dialects.tanstack_threads import HydratedMessage
 from agui.protocol import wire
 
 Time = Annotated[str, Field(json_schema_extra={"format": "date-time"})]
@@ -134,15 +135,6 @@ class DecisionList(Page):
 class Cancellation(TypedDict):
     runId: str
     status: Literal["cancelling", "ended"]
-
-
-class HydratedMessage(TypedDict):
-    id: str
-    role: str
-    parts: list[wire.JsonObject]
-    name: NotRequired[str]
-    metadata: NotRequired[wire.JsonObject]
-    createdAt: NotRequired[str]
 
 
 class HydratedPause(TypedDict):

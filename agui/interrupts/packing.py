@@ -1,14 +1,14 @@
 """A pause as JSON, for seals and records. Both are stored formats: add keys, but never change one."""
 
 from dataclasses import fields
-from typing import Any
 
 from agui.interrupts.pause import Call, ClientSchemas, Pause, Prompt
+from agui.protocol.wire import JsonObject
 
 _PLAIN = {"subagent_run_id": "u", "private": "x", "expires_in": "e"}
 
 
-def pack_details(pause: Pause, *, with_prompt: bool) -> dict[str, Any]:
+def pack_details(pause: Pause, *, with_prompt: bool) -> JsonObject:
     """The optional parts of a pause, without the call that anchors it."""
     packed = {key: value for name, key in _PLAIN.items() if (value := getattr(pause, name)) is not None}
     if pause.root and pause.call:
@@ -24,9 +24,7 @@ def pack_details(pause: Pause, *, with_prompt: bool) -> dict[str, Any]:
     return packed
 
 
-def unpack_details(
-    packed: dict[str, Any], anchor: Call | None, *, version: str, issued: int, batch: str | None
-) -> Pause:
+def unpack_details(packed: JsonObject, anchor: Call | None, *, version: str, issued: int, batch: str | None) -> Pause:
     prompt = dict(packed.get("p") or {"reason": "tool_call"})
     if "client_schemas" in prompt:
         prompt["client_schemas"] = ClientSchemas(**prompt["client_schemas"])
@@ -44,7 +42,7 @@ def unpack_details(
     )
 
 
-def pack_pause(pause: Pause) -> dict[str, Any]:
+def pack_pause(pause: Pause) -> JsonObject:
     """All of a pause, for a record."""
     return {
         "anchor": list(pause.anchor) if pause.anchor else None,
@@ -56,7 +54,7 @@ def pack_pause(pause: Pause) -> dict[str, Any]:
     }
 
 
-def unpack_pause(packed: dict[str, Any]) -> Pause:
+def unpack_pause(packed: JsonObject) -> Pause:
     anchor = Call(*packed["anchor"]) if packed["anchor"] else None
     pause = unpack_details(
         packed["details"], anchor, version=packed["version"], issued=packed["issued"], batch=packed["batch"]
@@ -65,5 +63,5 @@ def unpack_pause(packed: dict[str, Any]) -> Pause:
     return pause
 
 
-def _present(value: Prompt | ClientSchemas) -> dict[str, Any]:
+def _present(value: Prompt | ClientSchemas) -> JsonObject:
     return {field.name: item for field in fields(value) if (item := getattr(value, field.name)) is not None}

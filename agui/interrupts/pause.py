@@ -3,13 +3,14 @@
 import time
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypedDict
+
+from agui.protocol.wire import JsonObject, Schema
 
 DEFAULT_LIFETIME = 24 * 3600
 MAX_LIFETIME = 30 * 24 * 3600
 
 PauseKind = Literal["approval", "question", "client-tool", "limit", "generic"]
-Schema = dict[str, Any]
 
 
 def now_micros() -> int:
@@ -39,6 +40,13 @@ class ClientSchemas:
     answer: Schema | None = None
 
 
+class Contract(TypedDict):
+    name: str
+    version: int
+    key: str
+    request: JsonObject
+
+
 @dataclass(slots=True, kw_only=True)
 class Prompt:
     """What the person is shown."""
@@ -47,14 +55,17 @@ class Prompt:
     message: str | None = None
     response_schema: Schema | None = None
     """Checked against the answer before it is claimed. An approval's is built from the three schemas below."""
-    metadata: dict[str, Any] | None = None
+    metadata: JsonObject | None = None
     input_schema: Schema | None = None
     """An approval's arguments. None means that they cannot be edited."""
     approve_schema: Schema | None = None
     deny_schema: Schema | None = None
-    contract: dict[str, Any] | None = None
-    """A question contract: `name`, `version`, `key` and `request`."""
+    contract: Contract | None = None
     client_schemas: ClientSchemas | None = None
+    arguments: str | None = None
+    """What an approval's tool will get, where that is not the call's own text."""
+    payload_optional: bool | None = None
+    """An approval may come without the payload that `approve_schema` describes."""
 
 
 @dataclass(slots=True, kw_only=True)
@@ -69,7 +80,7 @@ class Pause:
     """For a pause inside a subagent, the call in the client's history that started it."""
     subagent_run_id: str | None = None
     version: str = ""
-    """A digest of what the pause depends on. If `Source.restore` gives another, the pause is stale."""
+    """A digest of what the pause depends on. If that changes, the pause is stale."""
     private: Any = None
     """JSON that the source gets back with the answer. Clients can neither read nor change it."""
     derived: bool = False
@@ -83,6 +94,10 @@ class Pause:
     def anchor(self) -> Call | None:
         """The call that must stand in the client's history."""
         return self.root or self.call
+
+    @property
+    def shown_arguments(self) -> str:
+        return self.prompt.arguments or (self.call.arguments if self.call else "")
 
     @property
     def deadline(self) -> float:

@@ -1,12 +1,14 @@
-"""Why a resume was not accepted."""
+"""Why a resume was not accepted, or a run failed."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Final
+
+from agui.protocol.wire import JsonObject
 
 BAD_ANSWER = frozenset({"invalid-payload", "invalid-edited-args", "invalid-tool-output"})
 FINAL = frozenset({"unknown-interrupt", "expired", "stale", "conflict"})
 """Codes after which the pause can no longer be answered, only cancelled."""
-INCOMPLETE = "incomplete-batch"
+INCOMPLETE: Final = "incomplete-batch"
 ERROR_KEY = "agui:error"
 
 
@@ -23,6 +25,23 @@ class Refusal(Exception):
         self.interrupt_id: str | None = None
         """The entry at fault; None when it is the batch."""
 
-    def as_metadata(self) -> dict[str, Any]:
+    def as_metadata(self) -> JsonObject:
         """What an interrupt that is raised again says about this."""
         return {ERROR_KEY: {"code": self.code, "message": str(self), "path": list(self.path)}}
+
+
+def about(interrupt_id: str, refusal: Refusal) -> Refusal:
+    refusal.interrupt_id = interrupt_id
+    return refusal
+
+
+class RunFailure(Exception):
+    """Ends the run with a `RUN_ERROR`. The message is shown to the client."""
+
+    def __init__(self, message: str, *, code: str = "run-failed") -> None:
+        super().__init__(message)
+        self.code = code
+
+
+class NotStarted(RunFailure):
+    """Work failed before it could have any effect, so the same request may be sent again."""

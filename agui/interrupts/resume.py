@@ -1,165 +1,210 @@
-"""Planning a resume: open each seal, and find what it vouches for in the client's history."""
+"""Reading a resume: open each seal, and find what it vouches for in the client's history."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+import time
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
-from agui.interrupts.answers import normal_payload
 from agui.interrupts.calls import HistoryCalls
 from agui.interrupts.hashing import digest
-from agui.interrupts.pause import Call
-from agui.interrupts.refusal import INCOMPLETE, Refusal
-from agui.interrupts.seal import Scope, Seal, Sealer, argument_digest, call_tag, tag_of
-from agui.protocol import codec
+from agui.interrupts.pause import Call, Pause
+from agui.interrupts.payloads import normal_payload
+from agui.interrupts.seal import Scope, Seal, Sealer, Shared, argument_digest, call_tag, tag_of
+from agui.protocol.edits import AmbiguousNumber, edited_text
+from agui.protocol.wire import ResumeEntry
 
 MAX_BATCH = 1_000
 
 
-@dataclass(slots=True, kw_only=True)
-class Entry:
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Batch:
+    """The pauses that one run ended on. They are answered in one request, and claimed together."""
+
+    id: str
+    keys: Sequence[str]
+    """Every call that waits for it: those asked about, the subagents that they are in, and held ones."""
+    issued: int
+    begun: Collection[str]
+    """The keys whose calls had started before they paused, of which "not run" would be untrue."""
+
+    @classmethod
+    def of(cls, seals: Sequence[Seal]) -> Self:
+        began: dict[str, bool] = {}
+        for seal in seals:
+            began[seal.key] = seal.pause.call is not None and seal.pause.kind != "approval"
+            if seal.pause.root:
+                began[seal.pause.root.id] = True
+        shared = seals[0].shared
+        began = shared.get("inner", {}) | began | {call_id: False for call_id, _ in shared.get("held", ())}
+        issued = min(seal.pause.issued for seal in seals)
+        return cls(id=seals[0].batch, keys=list(began), issued=issued, begun={key for key in began if began[key]})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Answer:
+    """A person's answer to one pause, whose seal opened."""
+
+    interrupt_id: str
+    seal: Seal
+    cancelled: bool
+    payload: Any
+    """For an approval, always `{"approved": bool}` plus any of `reason`, `editedArgs` and `payload`."""
+    failed: bool
+    """The client ran its tool, and the payload describes an error."""
+    intact: bool
+    """The sealed call stands in the history, once and unchanged."""
+    stale: bool = False
+    """What it asked about has changed since."""
+
+    @property
+    def pause(self) -> Pause:
+        return self.seal.pause
+
+    @property
+    def key(self) -> str:
+        return self.seal.key
+
+    @cached_property
+    def edit(self) -> str | None:
+        """The text of the arguments, if it edits them. Only an approval can: a question's answer may have any field."""
+        edit = self.payload.get("editedArgs") if isinstance(self.payload, dict) else None
+        if self.pause.kind != "approval" or not isinstance(edit, dict):
+            return None
+        try:
+            return edited_text(self.pause.shown_arguments, edit)
+        except AmbiguousNumber:
+            return None  # `check_payload` refuses it, and says where.
+
+    @property
+    def shows_edit(self) -> bool:
+        """The call stands in the history with this answer's edit, as it does once the answer has been accepted."""
+        return self.pause.root is None and self.pause.call is not None and self.pause.call.arguments == self.edit
+
+    @property
+    def void(self) -> bool:
+        """A cancel that is expired or stale. It must enter no tool code."""
+        return self.cancelled and (self.stale or time.time() > self.pause.deadline)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Unopened:
     interrupt_id: str
     cancelled: bool
-    failed: bool
-    """The client says that its tool threw."""
-
-
-@dataclass(slots=True, kw_only=True)
-class Unopened(Entry):
     call: Call | None
     """The call that the token's tag names. Nothing vouches for it."""
 
 
-@dataclass(slots=True, kw_only=True)
-class Opened(Entry):
-    seal: Seal
-    payload: Any
-    intact: bool
-    """The sealed call stands in the history, once and unchanged."""
-    edited: bool
-    """It stands there with this entry's edit, as it does after this answer was accepted."""
+@dataclass(frozen=True, kw_only=True)
+class Resume:
+    """A request's `resume`, which may be empty."""
 
+    history: HistoryCalls
+    interrupt_ids: Sequence[str] = ()
+    answers: Sequence[Answer] = ()
+    """In the order of their pauses."""
+    unopened: Sequence[Unopened] = ()
+    all_cancelled: bool = False
 
-class Plan:
-    def __init__(self, resume: Sequence[Mapping[str, Any]], calls: HistoryCalls, sealer: Sealer, scope: Scope) -> None:
-        self.interrupt_ids: list[str] = [entry["interruptId"] for entry in resume]
-        self.opened: list[Opened] = []
-        self.unopened: list[Unopened] = []
-        self._calls = calls
-        self._by_tag: dict[str | None, Call] | None = None
-        indexes: set[int | None] = set()
-        for entry in resume[: MAX_BATCH + 1]:
-            seal = sealer.open(entry["interruptId"], scope)
-            self._add(entry, seal)
-            if seal and (seal.index in indexes or seal.batch != self.opened[0].seal.batch):
+    @classmethod
+    def read(cls, entries: Sequence[ResumeEntry], history: HistoryCalls, sealer: Sealer, scope: Scope) -> Self:
+        indexes: set[int] = set()
+        unopened: list[ResumeEntry] = []
+        found: list[Answer] = []
+        for entry in entries[: MAX_BATCH + 1]:
+            if (seal := sealer.open(entry["interruptId"], scope)) is None:
+                unopened.append(entry)
+                continue
+            found.append(_answer(entry, seal, history))
+            if seal.index in indexes or seal.batch != found[0].seal.batch:
                 break  # It cannot be one whole batch now, and each further seal may unpack to a megabyte.
-            indexes.add(seal.index if seal else None)
-        self.opened.sort(key=lambda item: item.seal.index)
-        self.all_cancelled = all(entry["status"] == "cancelled" for entry in resume)
-        self.shared: dict[str, Any] = (self.opened[0].seal.shared if self.opened else None) or {}
-        self.pending = [call for call in self._vouched("pending") if call.id not in calls.results]
-        self.held = self._vouched("held")
-        self.holds_all = len(self.held) == len(self.shared.get("held", ()))
+            indexes.add(seal.index)
+        by_tag: dict[str | None, Call] = {}
+        if unopened:
+            by_tag = {call_tag(call.id): call for call in history.by_id.values()}
+        return cls(
+            history=history,
+            interrupt_ids=[entry["interruptId"] for entry in entries],
+            answers=sorted(found, key=lambda answer: answer.seal.index),
+            unopened=[
+                Unopened(
+                    interrupt_id=entry["interruptId"],
+                    cancelled=entry["status"] == "cancelled",
+                    call=by_tag.get(tag_of(entry["interruptId"])),
+                )
+                for entry in unopened
+            ],
+            all_cancelled=bool(entries) and all(entry["status"] == "cancelled" for entry in entries),
+        )
 
     @property
-    def batch(self) -> str | None:
-        """The batch id, if the opened seals agree on one."""
-        batches = {item.seal.batch for item in self.opened}
-        return batches.pop() if len(batches) == 1 else None
+    def shared(self) -> Shared:
+        return self.answers[0].seal.shared if self.answers else {}
 
+    @cached_property
+    def batch(self) -> Batch | None:
+        """None unless the opened seals agree on one."""
+        seals = [answer.seal for answer in self.answers]
+        return Batch.of(seals) if len({seal.batch for seal in seals}) == 1 else None
+
+    @cached_property
+    def held(self) -> list[Call]:
+        return vouched(self.shared.get("held", ()), self.history)
+
+    @cached_property
+    def pending(self) -> list[Call]:
+        calls = vouched(self.shared.get("pending", ()), self.history)
+        return [call for call in calls if call.id not in self.history.results]
+
+    @cached_property
     def fingerprint(self) -> str:
         """Of the answers, and of what they answer, so that no other pause under this batch id can pass as a repeat."""
         return digest(
             [
-                [item.seal.index, item.seal.key, item.seal.pause.kind, item.cancelled, item.failed, item.payload]
-                for item in self.opened
+                [item.seal.index, item.key, item.pause.kind, item.cancelled, item.failed, item.payload]
+                for item in self.answers
             ]
         )
 
     @cached_property
+    def edits(self) -> dict[str, str]:
+        """Digests of the edits' own text, whose digits the fingerprint rounds."""
+        return {answer.key: argument_digest(answer.edit) for answer in self.answers if answer.edit is not None}
+
+    @cached_property
     def marks(self) -> dict[str, list[str]]:
-        """Everything that claiming this batch settles: each answer, the subagents they are in, and held calls.
-
-        With each come the marks of the forms in which a client may hold its call.
-        """
-        marks: dict[str, list[str]] = {}
-        for item in self.opened:
-            seal, pause = item.seal, item.seal.pause
-            marks[seal.key] = [mark_of(pause.call)] if pause.call and pause.root else []
-            if anchor := pause.anchor:
-                marks[anchor.id] = [_mark(anchor.name, arguments) for arguments in seal.argument_digests]
-            if pause.call and (edit := _edit_in(seal, item.payload)) is not None:
-                marks[seal.key].append(mark_of(pause.call._replace(arguments=edit)))
-        return marks | {call.id: [mark_of(call)] for call in self.held}
-
-    def begun(self) -> list[str]:
-        """The calls that had started before they paused, of which "not run" would be untrue."""
-        pauses = [item.seal.pause for item in self.opened]
-        calls = [pause.root for pause in pauses] + [pause.call for pause in pauses if pause.kind != "approval"]
-        return sorted({call.id for call in calls if call})
-
-    def incomplete(self) -> Refusal | None:
-        """The refusal, unless the opened seals are exactly one whole batch."""
-        size = self.opened[0].seal.size
-        if self.batch is None:
-            return Refusal(INCOMPLETE, "The entries answer interrupts of different pauses.")
-        answered = len({item.seal.index for item in self.opened})
-        if answered < len(self.opened):
-            return Refusal(INCOMPLETE, "An interrupt is answered more than once.")
-        if answered < size or any(item.seal.size != size for item in self.opened):
-            return Refusal(INCOMPLETE, f"Answer all {size} interrupts in one request; this one answers {answered}.")
-        return None
-
-    def _add(self, entry: Mapping[str, Any], seal: Seal | None) -> None:
-        token, cancelled = entry["interruptId"], entry["status"] == "cancelled"
-        marks = (entry.get("metadata") or {}).get("tanstack")
-        failed = isinstance(marks, dict) and marks.get("state") == "output-error"
-        if seal is None:
-            if self._by_tag is None:
-                self._by_tag = {call_tag(call.id): call for call in self._calls.by_id.values()}
-            call = self._by_tag.get(tag_of(token))
-            self.unopened.append(Unopened(interrupt_id=token, cancelled=cancelled, failed=False, call=call))
-            return
-        payload = None if cancelled else normal_payload(seal.pause, entry.get("payload"))
-        intact, edited = self._place(seal, payload)
-        failed = failed and seal.pause.kind == "client-tool"
-        self.opened.append(
-            Opened(
-                interrupt_id=token,
-                cancelled=cancelled,
-                failed=failed,
-                seal=seal,
-                payload=payload,
-                intact=intact,
-                edited=edited,
-            )
-        )
-
-    def _place(self, seal: Seal, payload: Any) -> tuple[bool, bool]:
-        """Give the seal's pause its arguments from the history, if they are the sealed ones or this entry's edit."""
-        sealed = seal.pause.anchor
-        if sealed is None:
-            return True, False
-        call = self._calls.by_id.get(sealed.id)
-        if call is None or call.name != sealed.name or call.id in self._calls.repeated:
-            return False, False
-        intact = argument_digest(call.arguments) in seal.argument_digests
-        edited = not seal.pause.root and call.arguments == _edit_in(seal, payload)
-        if intact or edited:
-            seal.pause = replace(seal.pause, root=call) if seal.pause.root else replace(seal.pause, call=call)
-        return intact, edited
-
-    def _vouched(self, group: str) -> list[Call]:
-        found = [(self._calls.by_id.get(call_id), proof) for call_id, proof in self.shared.get(group, ())]
-        return [
-            call for call, proof in found if call and vouch(call)[1] == proof and call.id not in self._calls.repeated
-        ]
+        """For the batch's calls, the marks of the forms in which a client may hold them."""
+        marks = {call.id: [mark_of(call)] for call in self.held}
+        for answer in self.answers:
+            call, anchor = answer.pause.call, answer.pause.anchor
+            if call:
+                marks[call.id] = [mark_of(call)]
+            if anchor:
+                marks[anchor.id] = [_mark(anchor.name, arguments) for arguments in answer.seal.argument_digests]
+            if call and answer.edit is not None:
+                marks[call.id].append(mark_of(call._replace(arguments=answer.edit)))
+        return marks
 
 
-def _edit_in(seal: Seal, payload: Any) -> str | None:
-    """Only an approval can edit. The answer to a question may have any field, and is checked for none of this."""
-    is_edit = seal.pause.kind == "approval" and isinstance(payload, dict) and "editedArgs" in payload
-    return codec.dumps_text(payload["editedArgs"]) if is_edit else None
+def _answer(entry: ResumeEntry, seal: Seal, history: HistoryCalls) -> Answer:
+    pause, cancelled = seal.pause, entry["status"] == "cancelled"
+    payload = None if cancelled else normal_payload(pause, entry.get("payload"))
+    intact = pause.anchor is None
+    call = history.by_id.get(pause.anchor.id) if pause.anchor else None
+    if pause.anchor and call and call.name == pause.anchor.name and call.id not in history.repeated:
+        # The first release sealed some approvals with two forms, and nothing tells which of them was shown.
+        unclear = pause.kind == "approval" and not pause.root and len(seal.argument_digests) > 1
+        intact = not unclear and argument_digest(call.arguments) in seal.argument_digests
+        seal = seal.anchored(call.arguments)
+    marks = entry.get("metadata", {}).get("tanstack")
+    return Answer(
+        interrupt_id=entry["interruptId"],
+        seal=seal,
+        cancelled=cancelled,
+        payload=payload,
+        failed=pause.kind == "client-tool" and isinstance(marks, dict) and marks.get("state") == "output-error",
+        intact=intact,
+    )
 
 
 def mark_of(call: Call) -> str:
@@ -174,3 +219,9 @@ def _mark(name: str, arguments: str) -> str:
 def vouch(call: Call) -> list[str]:
     """What a seal keeps of a call that waits beside its pauses."""
     return [call.id, digest(call.name, call.arguments or "{}")]
+
+
+def vouched(proofs: Sequence[Sequence[str]], history: HistoryCalls) -> list[Call]:
+    """Those of a seal's calls that stand in the history, once and unchanged."""
+    found = [(history.by_id.get(call_id), proof) for call_id, proof in proofs]
+    return [call for call, proof in found if call and vouch(call)[1] == proof and call.id not in history.repeated]

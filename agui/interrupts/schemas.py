@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from agui.interrupts.hashing import digest
-from agui.interrupts.pause import Schema
+from agui.protocol.wire import Schema
 
 _MAPS = frozenset({"properties", "patternProperties", "$defs", "definitions", "dependentSchemas"})
 _NESTED = frozenset(

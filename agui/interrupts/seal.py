@@ -10,8 +10,8 @@ import json
 import os
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Self, TypedDict
 
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
@@ -46,18 +46,34 @@ class Scope(NamedTuple):
     thread: str
 
 
-@dataclass(slots=True, kw_only=True)
+class Shared(TypedDict, total=False):
+    """What a whole batch carries, in its first seal."""
+
+    carry: Any
+    pending: list[list[str]]
+    held: list[list[str]]
+    inner: dict[str, bool]
+    state: Any
+    trace: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Seal:
     pause: Pause
-    """When opened, its anchor has empty arguments until they are found in the history."""
+    """A token has only a digest of its anchor's arguments. They are empty until the seal is `anchored`."""
     run_id: str
     batch: str
     index: int
     size: int
     argument_digests: Sequence[str] = ()
     """The anchor's arguments. After an edit there are two forms, as the client may hold either."""
-    shared: dict[str, Any] | None = None
-    """What the whole batch carries. Only its first seal has it."""
+    shared: Shared = field(default_factory=Shared)
+
+    def anchored(self, arguments: str) -> Self:
+        pause = self.pause
+        if pause.root:
+            return replace(self, pause=replace(pause, root=pause.root._replace(arguments=arguments)))
+        return replace(self, pause=replace(pause, call=pause.call and pause.call._replace(arguments=arguments)))
 
     @property
     def key(self) -> str:
@@ -115,7 +131,7 @@ class Sealer:
             return None
         text = zlib.decompress(body[1:], wbits=-15) if body[:1] == _DEFLATED else body[1:]
         # Ours and authentic, so the depth limit on outside input does not apply.
-        run_id, batch, index, size, issued, version, named, details = json.loads(text)
+        run_id, batch, index, size, issued, version, named, details = codec.loads_exact(text)
         anchor = Call(named[0], named[1], "") if named else None
         return Seal(
             pause=unpack_details(details, anchor, version=version, issued=issued, batch=batch),
@@ -124,7 +140,7 @@ class Sealer:
             index=index,
             size=size,
             argument_digests=named[2:],
-            shared=details.get("s"),
+            shared=details.get("s", {}),
         )
 
     def _decrypt(self, token: str, scope: Scope) -> bytes | None:

@@ -5,10 +5,11 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any
 
-from agui.interrupts.pause import PauseKind, Prompt, Schema
+from agui.interrupts.pause import PauseKind, Prompt
+from agui.interrupts.resume import Answer
 from agui.interrupts.schemas import rewrite
 from agui.protocol import codec
-from agui.runtime.source import Answer
+from agui.protocol.wire import Schema
 
 Interrupt = dict[str, Any]
 

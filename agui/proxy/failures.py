@@ -1,6 +1,6 @@
 """The ways in which an upstream fails, as a client is told of them."""
 
-from agui.runtime.source import NotStarted, RunFailure
+from agui.interrupts.refusal import NotStarted, RunFailure
 
 UNAVAILABLE = "upstream-unavailable"
 TIMEOUT = "upstream-timeout"

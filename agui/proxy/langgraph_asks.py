@@ -4,11 +4,12 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from agui.interrupts.pause import Prompt, Schema
+from agui.interrupts.pause import Prompt
 from agui.interrupts.refusal import Refusal
+from agui.interrupts.resume import Answer
 from agui.protocol import codec
+from agui.protocol.wire import Schema
 from agui.proxy.asks import ANY_ARGUMENTS, Ask, Interrupt, read_deadline, with_definitions
-from agui.runtime.source import Answer
 
 _INTERRUPT_ID = re.compile(r"[0-9a-f]{32}")
 _CANCELLED = "The user cancelled this call, so it was not run. Do not try it again unless they ask."

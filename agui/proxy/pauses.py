@@ -4,14 +4,14 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from agui.dialects.standard import Event
 from agui.interrupts.pause import DEFAULT_LIFETIME, MAX_LIFETIME, Call, Pause, now_micros
+from agui.ledger.outcomes import Settled
 from agui.protocol import codec
+from agui.protocol.wire import Event
 from agui.proxy.asks import ANY_ARGUMENTS, Ask, is_usable
 from agui.proxy.history import upstream_id
 from agui.proxy.notes import Notes, PauseNote, digest
 from agui.proxy.tracking import Tracked, Tracker, arguments_of
-from agui.runtime.source import Settled
 
 REPLACED = Settled("Not run: the upstream asked for approval of other arguments.", "not-run")
 
@@ -64,7 +64,10 @@ class PauseMaker:
             )
             await self._notes.keep_pause(self._identity, note)
         batch = digest(self._identity, note.generation)
-        issued = note.since if note.state == "open" else now_micros()
+        # Raised again, it is issued anew, since the request that it answers has closed the earlier seals.
+        issued = now_micros()
+        if self._lifetime and note.state == "open":
+            self._lifetime -= (issued - note.since) / 1e6
         pauses, anchored = [], set()
         for ask, tracked in zip(self._asks, calls, strict=False):
             # A call settles once, so a second question about it stands alone.
@@ -153,7 +156,7 @@ class PauseMaker:
         return tracked
 
     def _pause(self, ask: Ask, call: Call | None, batch: str, issued: int) -> Pause:
-        limits = [self._lifetime] if self._lifetime else []
+        limits = [] if self._lifetime is None else [max(self._lifetime, 0)]
         if ask.deadline is not None:
             limits += [max(ask.deadline - issued / 1e6, 0), MAX_LIFETIME]
         kind, private = ask.kind, ask.private

@@ -8,11 +8,14 @@ from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 from typing import Any, NamedTuple
 
-from agui.dialects import TANSTACK
-from agui.dialects.standard import Event
 from agui.interrupts.packing import pack_pause, unpack_pause
 from agui.interrupts.pause import Call, now_micros
+from agui.interrupts.refusal import RunFailure
+from agui.interrupts.resume import Answer
+from agui.ledger import outcomes
+from agui.ledger.outcomes import Settled, result_event
 from agui.protocol import codec
+from agui.protocol.wire import Event
 from agui.proxy import failures, langgraph_asks
 from agui.proxy.asks import Ask, read_interrupt
 from agui.proxy.failures import NotDelivered, UpstreamError, UpstreamFailure
@@ -22,13 +25,11 @@ from agui.proxy.pauses import PauseMaker, Stuck
 from agui.proxy.repair import Repair
 from agui.proxy.requests import Requests, refuse_unsealed_answers
 from agui.proxy.snapshots import Reconciled
-from agui.proxy.tracking import Tracker, declined, edit_in
-from agui.runtime import outcomes
-from agui.runtime.guard import result_event
-from agui.runtime.recorded import Emit, run_once
+from agui.proxy.tracking import Tracker, declined
+from agui.runtime.guard import Sink
 from agui.runtime.run import Run
-from agui.runtime.sealing import client_tool_pause
-from agui.runtime.source import Answer, Ending, RunFailure, Settled
+from agui.runtime.source import Ending
+from agui.runtime.whole_stream import run_once
 
 logger = logging.getLogger("agui.proxy")
 
@@ -56,8 +57,8 @@ class Relay:
         self._tracker = Tracker(run, self._repairs)
         self._notes = Notes(run.store)
         self._home = digest(*run.scope)
-        self._emit: Emit = run.emit
-        self._edits = {answer.key: edit for answer in run.answers if (edit := edit_in(answer)) is not None}
+        self._emit: Sink = run.emit
+        self._edits = {answer.key: answer.edit for answer in run.answers if answer.edit is not None}
         self._unheard = False
 
     async def serve(self) -> Ending:
@@ -78,7 +79,7 @@ class Relay:
         await self._show_edits()
         return ending
 
-    async def _converse(self, emit: Emit) -> Ending:
+    async def _converse(self, emit: Sink) -> Ending:
         self._emit = emit
         if not self._run.answers:
             return await self._go_on()
@@ -152,7 +153,7 @@ class Relay:
         run, results = self._run, self._tracker.settle_sealed()
         await self._emit(results)
         # LangGraph knows its messages by id. Given a result under another id, it would hold two for one call for good.
-        if langgraph_asks.was_asked(run.answers[0]) and (results or run.dialect is TANSTACK):
+        if langgraph_asks.was_asked(run.answers[0]) and (results or not run.wire.keeps_result_ids):
             await self._notes.keep_moves(self._home, (await self._notes.thread(self._home)).moves + 1)
 
     async def _go_on(self) -> Ending:
@@ -218,7 +219,7 @@ class Relay:
             if stream.finished is None or _may_go_on(stream.finished):
                 raise
         finally:
-            self._run.usage += stream.usage
+            self._run.usage.extend(stream.usage)
         if stream.failure:
             raise stream.failure
         if stream.finished is None:
@@ -269,10 +270,9 @@ class Relay:
         carry = {"v": CARRY_VERSION, "thread": request["threadId"], "run": request["runId"]}
         carry |= {"pause": raised.identity, "generation": raised.generation}
         carry |= {key: value for key, value in (("outputs", outputs), ("clashing", self._requests.clashing)) if value}
-        if pending and self._run.dialect.holds_calls:
+        if pauses := self._run.wire.hand_over(pending, {}):
             # The upstream wants the frontend results with the answers, and this client runs a tool only when told to.
             deferred = {"pauses": [pack_pause(pause) for pause in raised.pauses], "held": held, "carry": carry}
-            pauses = [client_tool_pause(call) for call in pending]
             return Ending(pauses=pauses, carry={"v": CARRY_VERSION, "deferred": deferred})
         return Ending(pauses=raised.pauses, pending=pending, held=held, carry=carry)
 
@@ -284,7 +284,7 @@ class Relay:
 
     async def _show_edits(self) -> None:
         edits, self._edits = self._edits, {}
-        await self._run.edit_calls(edits)
+        await self._run.show_edits(edits)
 
     def _user_spoke_since_pause(self) -> bool:
         spoke = False
@@ -295,8 +295,8 @@ class Relay:
         return False
 
 
-_NOT_RUN = outcomes.stopped(None, outcomes.CANCELLED, "cancelled")
-_OUT_OF_DATE = outcomes.stopped(None, "its interrupt was out of date", "not-run")
+_NOT_RUN = outcomes.stopped(outcomes.CANCELLED, "cancelled")
+_OUT_OF_DATE = outcomes.stopped("its interrupt was out of date")
 
 
 def _read_asks(interrupts: list[dict[str, Any]], announced: list[Event]) -> list[Ask]:

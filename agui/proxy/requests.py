@@ -5,11 +5,12 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+from agui.interrupts.refusal import RunFailure
+from agui.interrupts.resume import Answer
 from agui.proxy import langgraph_asks
 from agui.proxy.asks import resume_entry
 from agui.proxy.history import Message, for_upstream, upstream_id
 from agui.runtime.run import Run
-from agui.runtime.source import Answer, RunFailure
 
 MAX_CLASHES = 32
 _CLASH = re.compile(r"conflicts with existing tool from .*?: '([^']+)'")

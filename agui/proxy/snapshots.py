@@ -4,8 +4,9 @@ from collections.abc import Collection, Sequence
 from itertools import takewhile
 from typing import Any
 
-from agui.dialects.standard import STATUS_KEY, Event
 from agui.interrupts.pause import Call
+from agui.ledger.outcomes import STATUS_KEY
+from agui.protocol.wire import Event
 from agui.proxy.history import Message, calls_of, fresh_id, upstream_id
 from agui.proxy.tracking import CONFIRMATION_TOOL, Tracker
 

@@ -8,15 +8,15 @@ from functools import cached_property
 from itertools import takewhile
 from typing import Any
 
-from agui.dialects.standard import STATUS_KEY, Event
 from agui.interrupts.calls import HistoryCalls
 from agui.interrupts.pause import Call
+from agui.interrupts.resume import Answer
+from agui.ledger import outcomes
+from agui.ledger.outcomes import STATUS_KEY, Settled, result_event
 from agui.protocol import codec
+from agui.protocol.wire import Event
 from agui.proxy.history import calls_of, fresh_id, upstream_id
-from agui.runtime import outcomes
-from agui.runtime.guard import result_event
 from agui.runtime.run import Run
-from agui.runtime.source import Answer, Settled
 
 CONFIRMATION_TOOL = "confirm_changes"
 """Microsoft adds a call to this beside each approval, for front ends that cannot show an interrupt."""
@@ -52,17 +52,11 @@ class Tracked:
 def declined(answer: Answer) -> Settled | None:
     """The result of a call that the person cancelled or denied."""
     if answer.cancelled:
-        return outcomes.stopped(answer.pause, outcomes.CANCELLED, "cancelled")
+        return outcomes.stopped(outcomes.CANCELLED, "cancelled", begun=outcomes.has_begun(answer.pause))
     if answer.pause.kind != "approval" or answer.payload["approved"]:
         return None
     reason = answer.payload.get("reason")
     return Settled("Not run: the user denied it." + (f" Reason: {reason}" if reason else ""), "denied")
-
-
-def edit_in(answer: Answer) -> str | None:
-    if answer.cancelled or answer.pause.kind != "approval" or "editedArgs" not in answer.payload:
-        return None
-    return codec.dumps_text(answer.payload["editedArgs"])
 
 
 def arguments_of(call: Call) -> Any:
@@ -90,7 +84,7 @@ class Tracker:
         waiting = [(answer.pause.call, answer) for answer in run.answers if answer.pause.call]
         for call, answer in [*waiting, *((call, None) for call in run.held)]:
             owner = self.history.owners.get(call.id)
-            arguments = (answer and edit_in(answer)) or call.arguments
+            arguments = (answer and answer.edit) or call.arguments
             self._add(Tracked(id=call.id, name=call.name, deltas=[arguments], owner=owner, sealed=call, answer=answer))
 
     @cached_property

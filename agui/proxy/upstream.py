@@ -5,10 +5,11 @@ from collections.abc import AsyncGenerator, Iterable
 from typing import Any
 
 from agui.interrupts.pause import MAX_LIFETIME
+from agui.interrupts.resume import Answer
 from agui.proxy import langgraph_asks
 from agui.proxy.relay import Relay, Settings
 from agui.runtime.run import Run
-from agui.runtime.source import Answer, Ending, Source
+from agui.runtime.source import Ending, Source
 
 
 class Upstream(Source):
@@ -34,7 +35,7 @@ class Upstream(Source):
     async def run(self, run: Run) -> Ending:
         return await Relay(run, self.exchange, self._settings).serve()
 
-    async def check(self, answer: Answer, run: Run) -> None:
+    async def check(self, answer: Answer) -> None:
         langgraph_asks.check(answer)
 
     def capabilities(self) -> dict[str, Any]:

@@ -1,217 +1,177 @@
-"""The gate: nothing reaches a source until every answer has passed and the batch is claimed.
+"""The gate: nothing reaches a source until every answer has passed and its batch is claimed.
 
-The order of checks is: seal, record, batch, cancel, deadline, schema, payload.
+It reads the records, asks `ledger/rules.py` for the verdict, lets the source check, and makes one conditional write. If
+another request wrote first, it judges again.
 """
 
 import logging
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
-from agui.interrupts.answers import check_payload
-from agui.interrupts.calls import HistoryCalls
-from agui.interrupts.refusal import INCOMPLETE, Refusal
-from agui.interrupts.resume import MAX_BATCH, Entry, Opened, Plan
-from agui.interrupts.seal import Seal
-from agui.runtime import outcomes
-from agui.runtime.ledger import Ledger, Standing
-from agui.runtime.loose_ends import LooseEnds
-from agui.runtime.records import CLAIM_OUTLIVES_SEAL, Claim
-from agui.runtime.run import Run
-from agui.runtime.source import Answer, Settled, Source
+from agui.interrupts.calls import is_delegated
+from agui.interrupts.pause import Call
+from agui.interrupts.refusal import NotStarted, Refusal, about
+from agui.interrupts.resume import Answer
+from agui.ledger import outcomes, rules
+from agui.ledger.ledger import Findings, Ledger
+from agui.ledger.outcomes import result_event
+from agui.ledger.records import Change, Claim
+from agui.ledger.rules import Action, Inquiry, Standing, Verdict
+from agui.protocol.fold import Fold
+from agui.protocol.wire import JsonObject, Message
+from agui.runtime.journal import Journal
+from agui.runtime.run import Admission, Run
+from agui.runtime.source import Source, Start
 from agui.stores.base import StoreError
+
+UNRECORDED = "The answer could not be recorded. Send it again."
 
 log = logging.getLogger("agui.runtime")
 
-_FINAL_MESSAGES = {
-    "unknown-interrupt": "This interrupt is not known here, or its call is missing or changed in the history.",
-    "expired": "The time to answer this interrupt has passed.",
-    "stale": "This interrupt is out of date: what it asked about has changed since.",
-    "conflict": "This interrupt was already answered differently, or closed.",
-}
-_WHY_NOT_RUN = {
-    "unknown-interrupt": "its interrupt was not recognised",
-    "expired": "the time to answer passed",
-    "stale": "its interrupt was out of date",
-    "conflict": "its interrupt was already closed",
-}
 
-
-@dataclass(slots=True, kw_only=True)
-class Verdict:
-    results: dict[str, Settled] = field(default_factory=dict)
-    """Results that the gate gives itself, by call id."""
-    refusals: list[Refusal] = field(default_factory=list)
-    reopen: list[Seal] = field(default_factory=list)
-    """With refusals: the pauses that can still be answered."""
-    answers: list[Answer] = field(default_factory=list)
-    claim: Claim | None = None
-    fresh: bool = False
-    """This run made the claim; otherwise it repeats the answers of the run that did."""
+@dataclass(frozen=True, slots=True)
+class Refused:
+    refusals: Sequence[Refusal]
+    ask_again: bool
+    """The pauses can still be answered, and this client needs to be sent them again."""
 
 
 class Gate:
-    def __init__(
-        self, source: Source, run: Run, calls: HistoryCalls, plan: Plan, before_claim: Callable[[], None]
-    ) -> None:
+    def __init__(self, source: Source, run: Run, journal: Journal) -> None:
         self._source = source
         self._run = run
-        self._plan = plan
-        self._before_claim = before_claim
+        self._journal = journal
+        self._resume = run.admission.resume
         self._ledger = Ledger(run.store, run.scope)
-        self._loose = LooseEnds(source, run, calls, plan, self._ledger)
-        self._stale: list[Opened] = []
+        self._store_is_down = False
 
-    async def admit(self, busy: Refusal | None) -> Verdict:
-        plan = self._plan
-        if not plan.interrupt_ids:
-            gaps = await self._loose.gaps(close=True)
-            return Verdict(results=gaps.results, refusals=_unanswered(gaps.unanswered) or ([busy] if busy else []))
-        if len(plan.interrupt_ids) > MAX_BATCH:
-            return Verdict(refusals=[Refusal(INCOMPLETE, f"A resume may have at most {MAX_BATCH:,} entries.")])
-        if unknown := [item for item in plan.unopened if not item.cancelled]:
-            return await self._close("unknown-interrupt", unknown)
-        if not plan.opened:
-            return Verdict(refusals=[busy]) if busy else await self._withdraw()
-        await self._restore()
-        try:
-            while (verdict := await self._decide(busy)) is None:
-                pass  # Another request changed the records first; judge this one again by them.
-            return verdict
-        except StoreError as error:
-            log.error("the store failed during a resume: %s", error)
-            return self._reopen([Refusal("store-unavailable", "The answer could not be recorded. Send it again.")])
+    async def admit(self, busy: Refusal | None) -> tuple[Run, Start | Refused]:
+        """The run with its admission, and what comes next. While `busy`, nothing is let through."""
+        if self._resume.answers:
+            self._resume = replace(self._resume, answers=[await self._restored(item) for item in self._resume.answers])
+        while True:
+            try:
+                if passage := await self._try(busy):
+                    return passage
+            except StoreError as error:
+                log.error("the store failed before a run could start: %s", error)
+                if self._resume.answers:
+                    return self._refuse(rules.reopen(self._resume, [Refusal("store-unavailable", UNRECORDED)]))
+                if self._store_is_down:
+                    message = "The store is unavailable, so nothing was started. Send the request again."
+                    raise NotStarted(message, code="store-unavailable") from error
+                self._store_is_down = True  # With no claim at stake, a thread that is not stored can go on without it.
 
-    async def _restore(self) -> None:
-        for item in self._plan.opened:
-            if item.intact or item.edited:
-                current = await self._source.restore(item.seal.pause, self._run)
-                if current is None or current.version != item.seal.pause.version:
-                    self._stale.append(item)
-                else:
-                    item.seal.pause = current
+    async def _restored(self, answer: Answer) -> Answer:
+        if not answer.intact and not answer.shows_edit:
+            return answer
+        pause = await self._source.restore(answer.pause, self._run)
+        return replace(answer, seal=replace(answer.seal, pause=pause)) if pause else replace(answer, stale=True)
 
-    async def _decide(self, busy: Refusal | None) -> Verdict | None:
-        plan = self._plan
-        if plan.batch is None:
-            return self._reopen([])
-        issued = min(item.seal.pause.issued for item in plan.opened)
-        standing = await self._ledger.standing(plan.batch, plan.marks, issued)
-        repeat = standing.claim is not None and standing.claim.answers == plan.fingerprint()
-        changed = [item for item in plan.opened if not (item.intact or (repeat and item.edited))]
-        changed = changed if plan.holds_all else plan.opened
-        closed = None if repeat else "conflict" if standing.claim else standing.closed
-        if plan.all_cancelled and (changed or closed):
-            return self._reopen([busy]) if busy else await self._withdraw()
-        if changed:
-            return await self._close("unknown-interrupt", changed)
-        if closed:
-            return await self._close(closed, plan.opened)
-        if plan.incomplete():
-            return self._reopen([])
-        return await (self._repeat(standing.claim, busy) if standing.claim else self._first(standing, issued, busy))
+    async def _try(self, busy: Refusal | None) -> tuple[Run, Start | Refused] | None:
+        resume, run = self._resume, self._run
+        standing, seen = await self._ledger.standing(resume.batch) if resume.batch else (Standing(), Change())
+        verdict = rules.judge(resume, standing, time.time())
+        if not verdict.refusals and (refusals := [busy] if busy else await self._forbidden(verdict)):
+            verdict = rules.reopen(resume, refusals)
+        if verdict.refusals and (verdict.action is not Action.CLOSE or run.wire.keeps_refused_pauses):
+            return self._refuse(verdict)
+        return await self._follow(verdict, standing, seen)
 
-    async def _first(self, standing: Standing, issued: int, busy: Refusal | None) -> Verdict | None:
-        plan = self._plan
-        expired = [item for item in plan.opened if time.time() > item.seal.pause.deadline]
-        for code, lapsed in (("expired", expired), ("stale", self._stale)):
-            if resolved := [item for item in lapsed if not item.cancelled]:
-                return await self._close(code, resolved)
-        if busy:
-            return self._reopen([busy])
-        deadline = max(item.seal.pause.deadline for item in plan.opened)
-        if time.time() > deadline + CLAIM_OUTLIVES_SEAL:
-            return await self._withdraw()
-        answers = self._answers(self._run.answerer.id, void={item.seal.index for item in (*expired, *self._stale)})
-        if refusals := await self._forbidden() or await self._check(answers):
-            return self._reopen(refusals)
-        gaps = await self._loose.gaps(close=True)
-        if gaps.unanswered and not plan.all_cancelled:
-            return replace(self._reopen(_unanswered(gaps.unanswered)), results=gaps.results)
-        results = gaps.results | await self._loose.unopened()
-        self._before_claim()
-        claim = await self._ledger.claim(standing, plan, by=self._run.answerer.id, issued=issued, deadline=deadline)
-        return Verdict(results=results, answers=answers, claim=claim, fresh=True) if claim else None
+    async def _follow(self, verdict: Verdict, standing: Standing, seen: Change) -> tuple[Run, Start | Refused] | None:
+        resume, batch = self._resume, self._resume.batch
+        found = await self._look_up(verdict)
+        if verdict.action is Action.CLOSE:
+            return self._refuse(verdict, found) if await found.change.commit(self._run.store) else None
 
-    async def _repeat(self, claim: Claim, busy: Refusal | None) -> Verdict:
-        # The requester may see what came of answers that an approver gave first.
-        refusals = [] if self._run.answerer.id == self._run.caller.id else await self._forbidden()
-        if refusals or busy:
-            return self._reopen([busy] if busy else refusals)
-        gaps = await self._loose.gaps(close=True)
-        results = gaps.results | await self._loose.unopened()
-        unanswered = [] if self._plan.all_cancelled else _unanswered(gaps.unanswered)
-        answers = self._answers(claim.by, void=set())
-        if unanswered or self._stale or await self._check(answers):
-            results |= await self._loose.sealed(_WHY_NOT_RUN["stale"], "not-run", close=False)
-            return Verdict(results=results, refusals=unanswered)
-        return Verdict(results=results, answers=answers, claim=claim)
+        claim, change, fresh = standing.claim if verdict.action is Action.REPEAT else None, found.change, False
+        if verdict.action is Action.CLAIM and batch:
+            claim, claiming = self._ledger.claiming(resume, batch, seen, self._run.answerer.id)
+            change, fresh = claiming | change, True
+        run = self._admitted(found, claim, fresh=fresh)
+        start = await self._source.prepare(run)
+        if isinstance(start, list):
+            if fresh:
+                return self._refuse(rules.reopen(resume, start))
+            return await self._follow(Verdict(Action.RECALL), standing, seen)
+        if found.closes_gated and not resume.all_cancelled:
+            refusal = Verdict(Action.REOPEN if fresh else Action.REFUSE, [rules.unanswered()])
+            return self._refuse(refusal, found) if await found.change.commit(run.store) else None
 
-    def _answers(self, by: str, *, void: set[int]) -> list[Answer]:
-        return [
-            Answer(
-                pause=item.seal.pause,
-                key=item.seal.key,
-                batch=item.seal.batch,
-                by=by,
-                cancelled=item.cancelled,
-                payload=item.payload,
-                failed=item.failed,
-                void=item.seal.index in void or (item.cancelled and time.time() > item.seal.pause.deadline),
-            )
-            for item in self._plan.opened
-        ]
+        with run.calls.claiming(fresh):
+            if not await self._journal.begin(run, change):
+                return None
+            if claim and batch:
+                run.calls.take(claim, batch.keys, fresh=fresh)
+        return run, start
 
-    async def _forbidden(self) -> list[Refusal]:
+    async def _forbidden(self, verdict: Verdict) -> list[Refusal]:
         caller, answerer = self._run.caller, self._run.answerer
-        for item in self._plan.opened:
+        own = answerer.id == caller.id
+        # The requester may see what came of answers that an approver gave first.
+        if verdict.action in (Action.START, Action.WITHDRAW) or (own and verdict.action is not Action.CLAIM):
+            return []
+        for answer in self._resume.answers:
             # Whoever asked may always withdraw, or the thread would be stuck until an approver came.
-            withdraws = item.cancelled and answerer.id == caller.id
-            if not withdraws and not await self._source.permits(item.seal.pause, caller, answerer):
-                return [_about(item, Refusal("not-approver", "You may not answer this; it needs an approver."))]
+            if not (own and answer.cancelled) and not await self._source.permits(answer.pause, caller, answerer):
+                refusal = Refusal("not-approver", "You may not answer this; it needs an approver.")
+                return [about(answer.interrupt_id, refusal)]
         return []
 
-    async def _check(self, answers: list[Answer]) -> list[Refusal]:
-        refusals = []
-        for item, answer in zip(self._plan.opened, answers, strict=True):
-            if answer.cancelled:
-                continue
-            try:
-                if not answer.failed:
-                    check_payload(answer.pause, answer.payload)
-                answer.checked = await self._source.check(answer, self._run)
-            except Refusal as refusal:
-                refusals.append(_about(item, refusal))
-        return refusals
+    async def _look_up(self, verdict: Verdict) -> Findings:
+        """Results for the calls that the source will give none: refused, withdrawn, or left behind."""
+        resume, closes = self._resume, verdict.action is not Action.CLOSE
+        waiting = await self._journal.waiting(self._run) if closes else ()
+        gating = self._source.gating(self._run)
+        inquiries = rules.answered_calls(verdict, resume, time.time())
+        inquiries += rules.left_calls(resume, waiting, gating, self._is_made_up, close=closes)
+        return _unchecked(inquiries) if self._store_is_down else await self._ledger.look_up(inquiries)
 
-    def _reopen(self, refusals: list[Refusal]) -> Verdict:
-        if incomplete := self._plan.incomplete():
-            return Verdict(refusals=[incomplete])
-        return Verdict(refusals=refusals, reopen=[item.seal for item in self._plan.opened])
+    def _is_made_up(self, call: Call, stand_in: JsonObject) -> bool:
+        """A real result is followed by the model's next reply, and a tool may well return `true`."""
+        verdict = self._run.wire.is_made_up(stand_in)
+        return call.id in self._last_reply if verdict is None else verdict
 
-    async def _withdraw(self) -> Verdict:
-        """Accept cancels that no claim can be made for. The calls get their results, and no tool code is entered."""
-        results = await self._loose.sealed(outcomes.CANCELLED, "cancelled", close=True)
-        return Verdict(results=(await self._loose.gaps(close=True)).results | await self._loose.unopened() | results)
+    @cached_property
+    def _last_reply(self) -> set[str]:
+        """The calls of the root model's latest reply, and of the subagents that it started."""
+        calls: set[str] = set()
+        for message in reversed(self._run.messages):
+            made = {call["id"] for call in message.get("toolCalls", ())}
+            calls |= made
+            spoke = message["role"] == "assistant" and message.get("content") and not is_delegated(message)
+            if spoke or made.difference(self._resume.history.owners):
+                break
+        return calls
 
-    async def _close(self, code: str, items: Sequence[Entry]) -> Verdict:
-        refusals = [_about(item, Refusal(code, _FINAL_MESSAGES[code])) for item in items]
-        if self._run.dialect.keeps_refused_pauses:
-            return Verdict(refusals=refusals)
-        try:
-            # A conflict leaves the other answer's work alone, including any pause that it has led to.
-            results = await self._loose.sealed(_WHY_NOT_RUN[code], "not-run", close=code != "conflict")
-        except StoreError:
-            results = dict.fromkeys(self._plan.marks, outcomes.UNCHECKED)
-        results |= await self._loose.unopened() | (await self._loose.gaps(close=False)).results
-        return Verdict(results=results, refusals=refusals)
+    def _refuse(self, verdict: Verdict, found: Findings | None = None) -> tuple[Run, Refused]:
+        ask_again = verdict.action is Action.REOPEN and not self._run.wire.keeps_refused_pauses
+        run = self._admitted(found or Findings(), None, fresh=False, reopened=ask_again)
+        return run, Refused(verdict.refusals, ask_again)
+
+    def _admitted(self, found: Findings, claim: Claim | None, *, fresh: bool, reopened: bool = False) -> Run:
+        resume, history = self._resume, self._resume.history
+        named = set(resume.batch.keys if resume.batch else ())
+        results = {
+            key: result
+            for key, result in outcomes.with_delegated(found.results, history).items()
+            if key in history.by_id
+            and (key in named or key not in history.results or history.results[key]["content"] != result.content)
+        }
+        messages: list[Message] = self._run.messages
+        if replaced := history.results.keys() & {*results, *(named if claim or reopened else ())}:
+            messages = [message for message in messages if message.get("toolCallId") not in replaced]
+        if results:
+            fold = Fold(messages)
+            for key, result in results.items():
+                fold.apply(result_event(key, result))
+            messages = fold.messages()
+        admission = Admission(resume=resume, messages=messages, results=results, claim=claim, fresh=fresh)
+        return replace(self._run, admission=admission)
 
 
-def _about(item: Entry, refusal: Refusal) -> Refusal:
-    refusal.interrupt_id = item.interrupt_id
-    return refusal
-
-
-def _unanswered(found: bool) -> list[Refusal]:
-    message = "A call was still waiting for approval. It has now been closed; send the request again."
-    return [Refusal("unanswered-interrupt", message)] if found else []
+def _unchecked(inquiries: Sequence[Inquiry]) -> Findings:
+    unknown = [inquiry for inquiry in inquiries if inquiry.otherwise]
+    return Findings({item.key: outcomes.UNCHECKED for item in unknown}, Change(), any(item.gated for item in unknown))

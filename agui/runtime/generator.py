@@ -7,18 +7,21 @@ import time
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 from datetime import datetime
-from typing import Any
+from typing import cast
 
-from agui.dialects.standard import Event
 from agui.interrupts.calls import HistoryCalls
 from agui.interrupts.pause import MAX_LIFETIME, Call, Pause, Prompt
-from agui.protocol import Interrupt, RunAgentInput
+from agui.interrupts.refusal import RunFailure
+from agui.interrupts.resume import Answer
+from agui.protocol import Interrupt, RunAgentInput, codec, wire
 from agui.protocol.chunks import ChunkExpander
 from agui.protocol.ordering import OrderError
 from agui.protocol.reading import EventError, event_to_wire
-from agui.runtime.recorded import Emit, run_once
+from agui.protocol.wire import Event
+from agui.runtime.guard import Sink
 from agui.runtime.run import Run
-from agui.runtime.source import Answer, Ending, RunFailure, Source
+from agui.runtime.source import Ending, Source
+from agui.runtime.whole_stream import run_once
 
 log = logging.getLogger("agui.runtime")
 
@@ -29,7 +32,7 @@ class GeneratorSource(Source):
     Its interrupts are sealed, and come back in `input.resume` under the ids that it gave them.
     """
 
-    def __init__(self, function: Callable[..., AsyncGenerator[Any, None]], name: str | None = None) -> None:
+    def __init__(self, function: Callable[..., AsyncGenerator[object, None]], name: str | None = None) -> None:
         self.name = name or function.__name__
         self.description = (inspect.getdoc(function) or "").split("\n\n")[0]
         parameters = inspect.signature(function).parameters.values()
@@ -39,13 +42,13 @@ class GeneratorSource(Source):
         self._function = function
         self._takes_caller = len(required) == 2
 
-    def capabilities(self) -> dict[str, Any]:
+    def capabilities(self) -> wire.JsonObject:
         return {"humanInTheLoop": {"supported": True, "interrupts": True}}
 
     async def run(self, run: Run) -> Ending:
         return await run_once(run, lambda emit: self._stream(run, emit))
 
-    async def _stream(self, run: Run, emit: Emit) -> Ending:
+    async def _stream(self, run: Run, emit: Sink) -> Ending:
         request = {**run.request, "messages": run.messages, "state": run.state, "parentRunId": run.parent_run_id}
         request["resume"] = [_own_entry(answer) for answer in run.answers] or None
         given = RunAgentInput.model_validate({key: value for key, value in request.items() if value is not None})
@@ -68,19 +71,19 @@ class _Reader:
         self._run = run
         self._chunks = ChunkExpander()
         self._text_id: str | None = None
-        self._interrupts: list[dict[str, Any]] = []
+        self._interrupts: list[wire.Interrupt] = []
         self._finish: Event | None = None
 
-    def read(self, item: Any) -> list[Event]:
+    def read(self, item: object) -> list[Event]:
         if self._finish is not None:
             raise RunFailure("The agent sent an event after RUN_FINISHED.", code="invalid-event")
         if isinstance(item, str):
             self._text_id = self._text_id or f"msg_{secrets.token_hex(12)}"
-            chunk = {"type": "TEXT_MESSAGE_CHUNK", "messageId": self._text_id, "delta": item}
+            chunk: Event = {"type": "TEXT_MESSAGE_CHUNK", "messageId": self._text_id, "delta": item}
             return self._chunks.feed(chunk) if item else []
         self._text_id = None
         if isinstance(item, Interrupt):
-            self._interrupts.append(item.to_wire())
+            self._interrupts.append(cast(wire.Interrupt, item.to_wire()))
             return []
         try:
             event = event_to_wire(item)
@@ -88,7 +91,7 @@ class _Reader:
         except (EventError, OrderError) as error:
             raise RunFailure(f"The agent sent an invalid event: {error}", code="invalid-event") from error
         if event["type"] in ("RUN_FINISHED", "RUN_ERROR"):
-            self._run.usage = event.get("usage", [])
+            self._run.usage[:] = event.get("usage", [])
             self._finish = event
         if event["type"] == "RUN_ERROR":
             raise RunFailure(event["message"], code=event.get("code", "run-failed"))
@@ -98,8 +101,8 @@ class _Reader:
         return self._chunks.end()
 
     def ending(self) -> Ending:
-        run, finish = self._run, self._finish or {}
-        outcome = finish.get("outcome", {})
+        run, finish = self._run, self._finish or Event(type="RUN_FINISHED")
+        outcome = finish.get("outcome", wire.Outcome(type="success"))
         interrupts = self._interrupts + outcome.get("interrupts", [])
         if len({item["id"] for item in interrupts}) < len(interrupts):
             raise RunFailure("The agent raised two interrupts with one id.", code="invalid-event")
@@ -121,7 +124,7 @@ class _Reader:
         )
 
 
-def _pause_of(interrupt: dict[str, Any], calls: dict[str, Call]) -> Pause:
+def _pause_of(interrupt: wire.Interrupt, calls: dict[str, Call]) -> Pause:
     # Taken out, since a call can wait for only one interrupt.
     call = calls.pop(interrupt["toolCallId"], None) if "toolCallId" in interrupt else None
     if call is None and "toolCallId" in interrupt:
@@ -149,7 +152,7 @@ def _pause_of(interrupt: dict[str, Any], calls: dict[str, Call]) -> Pause:
     )
 
 
-def _asks_for_approval(schema: dict[str, Any] | None) -> bool:
+def _asks_for_approval(schema: wire.Schema | None) -> bool:
     fields = (schema or {}).get("properties", {}).keys()
     return schema is None or ("approved" in fields and fields <= {"approved", "reason", "editedArgs"})
 
@@ -161,6 +164,6 @@ def _seconds_until(timestamp: str) -> float:
         raise RunFailure("An interrupt's expiresAt is not an ISO 8601 time.", code="invalid-event") from None
 
 
-def _own_entry(answer: Answer) -> dict[str, Any]:
+def _own_entry(answer: Answer) -> wire.JsonObject:
     entry = {"interruptId": answer.pause.private, "status": "cancelled" if answer.cancelled else "resolved"}
-    return entry if answer.payload is None else entry | {"payload": answer.payload}
+    return entry if answer.payload is None else entry | {"payload": codec.rounded(answer.payload)}

@@ -5,12 +5,12 @@ import logging
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from agui.dialects.standard import STATUS_KEY, Dialect, Event
-from agui.interrupts.calls import result_id
+from agui.dialects.wire import Wire
+from agui.interrupts.refusal import RunFailure
 from agui.protocol import codec
 from agui.protocol.fold import Fold
 from agui.protocol.ordering import OrderError, StreamState
-from agui.runtime.source import RunFailure, Settled
+from agui.protocol.wire import Event, Message
 
 Sink = Callable[[list[Event]], Awaitable[None]]
 
@@ -21,31 +21,24 @@ _SENDS_BETWEEN_YIELDS = 32
 log = logging.getLogger("agui.runtime")
 
 
-def result_event(call_id: str, settled: Settled, subagent_run_id: str | None = None) -> Event:
-    event: Event = {
-        "type": "TOOL_CALL_RESULT",
-        "messageId": result_id(call_id),
-        "toolCallId": call_id,
-        "content": settled.content,
-        "role": "tool",
-    }
-    if settled.status != "ok":
-        event["metadata"] = {STATUS_KEY: settled.status}
-    if subagent_run_id:
-        event["subagentRunId"] = subagent_run_id
-    return event
+def text_events(message_id: str, text: str) -> list[Event]:
+    return [
+        {"type": "TEXT_MESSAGE_START", "messageId": message_id, "role": "assistant"},
+        {"type": "TEXT_MESSAGE_CONTENT", "messageId": message_id, "delta": text},
+        {"type": "TEXT_MESSAGE_END", "messageId": message_id},
+    ]
 
 
 class Guard:
-    def __init__(
-        self, messages: list[dict[str, Any]], state: Any, dialect: Dialect, sink: Sink, snapshots: bool
-    ) -> None:
+    def __init__(self, messages: list[Message], state: Any, wire: Wire, sink: Sink, snapshots: bool) -> None:
         self.fold = Fold(messages, state)
         self.order = StreamState()
         self.sink: Sink | None = sink
         self.closed = False
-        self._presenter = dialect.presenter()
-        self._snapshots = snapshots
+        self.replied_early = False
+        """The client's stream has ended while the run goes on."""
+        self._presenter = wire.presenter()
+        self.snapshots = snapshots
         self._until_yield = _SENDS_BETWEEN_YIELDS
 
     async def send(self, events: list[Event]) -> None:
@@ -62,7 +55,7 @@ class Guard:
             await self.deliver(events[:sent])
             message = f"The agent sent {events[sent].get('type')} out of order ({error.rule})."
             raise RunFailure(message, code="invalid-event") from error
-        if not self._snapshots:
+        if not self.snapshots:
             events = [event for event in events if event["type"] != "MESSAGES_SNAPSHOT"]
         if self.sink is not None and events:
             await self.sink(self._presenter.adapt(events))
@@ -72,20 +65,22 @@ class Guard:
             self._until_yield = _SENDS_BETWEEN_YIELDS
             await asyncio.sleep(0)
 
-    async def deliver(self, events: list[Event], *, last: bool = False) -> None:
+    async def deliver(self, events: list[Event]) -> None:
         """Pass on events that the runtime built itself, without folding them."""
-        sink = self.sink
-        if last:
-            self.sink = None
-        if sink is not None and events:
-            await sink(self._presenter.adapt(events))
+        if self.sink is not None and events:
+            await self.sink(self._presenter.adapt(events))
+
+    def last(self, events: list[Event]) -> list[Event]:
+        """The stream's last events as the client should get them, or none if it has ended. Nothing is sent later."""
+        sink, self.sink = self.sink, None
+        return [] if sink is None else self._presenter.adapt(events)
 
     def close(self) -> list[Event]:
         """Take no more from the source, and return the events that close whatever it left open."""
         self.closed = True
         return self.order.closing_events()
 
-    async def restate(self, messages: list[dict[str, Any]]) -> None:
+    async def restate(self, messages: list[Message]) -> None:
         """Replace the history, here and in the client."""
         self.fold = Fold(messages, self.fold.state)
         if not self.closed:
@@ -95,7 +90,7 @@ class Guard:
         return self._presenter.before_pause(self.snapshot, in_subagent=in_subagent)
 
     def snapshot(self) -> list[Event]:
-        if not self._snapshots or self.sink is None:
+        if not self.snapshots or self.sink is None:
             return []
         # Clients never send activity back, and keep their own only while a snapshot has none.
         messages = [message for message in self.fold.messages() if message["role"] != "activity"]

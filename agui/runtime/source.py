@@ -1,125 +1,69 @@
 """The source interface: what the runtime asks of an agent, a proxied framework or a generator."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Generic, Literal
-
-from typing_extensions import TypeVar
+from functools import partial
+from typing import Any
 
 from agui.interrupts.pause import Call, Pause
-
-if TYPE_CHECKING:
-    from agui.runtime.run import Run
-
-Deps = TypeVar("Deps", default=Any, covariant=True)
-
-
-@dataclass(frozen=True, slots=True)
-class Caller(Generic[Deps]):
-    """Who is asking. Pauses and records are bound to `id`; `deps` reaches tools and is never stored or sent."""
-
-    id: str
-    deps: Deps = None  # type: ignore[assignment]
-
-    def __post_init__(self) -> None:
-        # Applications pass their user's primary key, which is often a number or a UUID.
-        if self.id is None or self.id == "":
-            raise ValueError("Caller needs an id")
-        object.__setattr__(self, "id", str(self.id))
-
-
-ANONYMOUS: Caller = Caller("anonymous")
-
-
-class RunFailure(Exception):
-    """Ends the run with a `RUN_ERROR`. The message is shown to the client."""
-
-    def __init__(self, message: str, *, code: str = "run-failed") -> None:
-        super().__init__(message)
-        self.code = code
-
-
-class NotStarted(RunFailure):
-    """Claimed work failed before it could have any effect, so the same answer may be sent again."""
-
-
-@dataclass(slots=True, kw_only=True)
-class Answer:
-    """A person's answer to one pause, whose seal opened."""
-
-    pause: Pause
-    key: str
-    """Names this answer's work to `Run.settle`: the call's id, if it has a call."""
-    batch: str
-    by: str
-    """The caller who answered. On a repeat, the one who did so first."""
-    cancelled: bool
-    payload: Any = None
-    """For an approval, always `{"approved": bool}` plus any of `reason`, `editedArgs` and `payload`."""
-    failed: bool = False
-    """The client ran its tool, and the payload describes an error."""
-    void: bool = False
-    """A cancel that is expired or stale. It must enter no tool code."""
-    checked: Any = None
-    """What `Source.check` returned."""
+from agui.interrupts.payloads import check_payload
+from agui.interrupts.refusal import Refusal, about
+from agui.interrupts.resume import Answer
+from agui.ledger.rules import Gating
+from agui.protocol.wire import JsonObject
+from agui.runtime.run import Caller, Run
 
 
 @dataclass(slots=True, kw_only=True)
 class Ending:
-    """How a source's run ended, unless it raised `RunFailure`."""
+    """Where work came to rest, unless it raised `RunFailure`."""
 
     pauses: Sequence[Pause] = ()
     pending: Sequence[Call] = ()
-    """Calls that the client is to run. Beside pauses, they come back as `Run.pending` if still unanswered."""
+    """Calls that the client is to run. Beside pauses, they come back in `Resume.pending` if still unanswered."""
     held: Sequence[Call] = ()
     """Server calls that wait for the pauses without one of their own. They come back as `Run.held`."""
+    inner: Mapping[str, bool] = field(default_factory=dict)
+    """Further calls that wait inside subagents and are claimed with the pauses, each with whether it has begun."""
     carry: Any = None
     """JSON that is sealed with the pauses and comes back as `Run.carry`."""
     result: Any = None
-    metadata: dict[str, Any] | None = None
+    metadata: JsonObject | None = None
     cancelled: bool = False
 
 
-Status = Literal["ok", "error", "denied", "cancelled", "not-run", "unknown"]
+Start = Callable[[], Awaitable[Ending]]
 
 
-@dataclass(slots=True)
-class Settled:
-    """What came of one piece of work: a result, or new pauses. This is what the store records."""
+class HasSource(ABC):
+    """An `Agent` has its source under a private name, so that editors offer none of the runtime's methods on it."""
 
-    content: str | list[dict[str, Any]] = ""
-    status: Status = "ok"
-    pauses: Sequence[Pause] = field(default=(), kw_only=True)
-    data: Any = field(default=None, kw_only=True)
-    """JSON that the source needs to repeat the outcome without doing the work."""
+    @abstractmethod
+    def _source(self) -> "Source": ...
 
 
-class Source(ABC):
-    """Runs an input into events and pauses. It knows nothing of seals or clients."""
+class Source(HasSource):
+    """Runs an input into events and pauses. It knows nothing of seals, and of clients only what `Run.wire` tells."""
 
     name: str
     description: str = ""
     examples: Sequence[str] = ()
     """Prompts that a front end may offer."""
 
-    @abstractmethod
-    async def run(self, run: "Run") -> Ending:
-        """Send events through `run.emit`, except `RUN_*`, which the runtime owns.
+    def _source(self) -> "Source":
+        return self
 
-        On a resume, pass every answer's key to `run.settle` before anything slow (`run_once` does so for a source
-        that cannot settle its calls one by one), and emit each call's result.
-        """
-
-    def capabilities(self) -> dict[str, Any]:
+    def capabilities(self) -> JsonObject:
         """The parts of the capabilities document that this source knows, in wire form."""
         return {}
 
-    def needs_approval(self, tool: str, run: "Run") -> bool:
-        """Whether the tool has an approval setting, so that an unanswered call to it is refused."""
-        return False
+    def gating(self, run: Run) -> Callable[[str], Gating]:
+        """For the name of a call that was left without a result, whether it may be waiting for approval."""
+        theirs = {tool["name"] for tool in run.tools if run.wire.runs_on_sight(tool["name"])}
+        return lambda name: "client" if name in theirs else "unset"
 
-    async def restore(self, pause: Pause, run: "Run") -> Pause | None:
+    async def restore(self, pause: Pause, run: Run) -> Pause | None:
         """The opened pause as it would be raised today, with a derived prompt filled in; None if it is stale."""
         return pause
 
@@ -127,9 +71,33 @@ class Source(ABC):
         """Whether `answerer` may answer a pause of `requester`'s run."""
         return answerer.id == requester.id
 
-    async def check(self, answer: Answer, run: "Run") -> Any:
-        """Raise `Refusal` for a bad answer, before anything is claimed. Not called for a cancel."""
-        return None
+    async def prepare(self, run: Run) -> Start | list[Refusal]:
+        """Check the answers before anything is claimed, and return either their faults or the work to start."""
+        return await refusals_of(run.answers, self.check) or partial(self.run, run)
 
-    async def close(self) -> None:  # noqa: B027
+    async def check(self, answer: Answer) -> None:
+        """Raise `Refusal` for an answer that fits its schemas but is bad all the same."""
+
+    async def run(self, run: Run) -> Ending:
+        """Send events through `run.emit`, except `RUN_*`, which the runtime owns.
+
+        On a resume, pass every claimed key to `run.calls.settle` before anything slow (`run_once` does so for a source
+        that cannot settle its calls one by one), and emit each call's result.
+        """
+        raise NotImplementedError
+
+    async def close(self) -> None:
         """Release connections."""
+
+
+async def refusals_of(answers: Sequence[Answer], check: Callable[[Answer], Awaitable[None]]) -> list[Refusal]:
+    """A cancel is never refused."""
+    refusals = []
+    for answer in answers:
+        try:
+            if not answer.cancelled and not answer.failed:
+                check_payload(answer.pause, answer.payload)
+                await check(answer)
+        except Refusal as refusal:
+            refusals.append(about(answer.interrupt_id, refusal))
+    return refusals

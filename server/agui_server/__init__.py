@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from agui._servable import Servable
     from agui.durable.views import InboxItem
-    from agui.runtime.source import Caller
+    from agui.runtime.run import Caller
     from agui_server.app import Server
     from agui_server.errors import SetupError
 
 __all__ = ["Caller", "InboxItem", "Servable", "Server", "SetupError"]
 
 _HOMES = {
-    "Caller": "agui.runtime.source",
+    "Caller": "agui.runtime.run",
     "InboxItem": "agui.durable.views",
     "Servable": "agui._servable",
     "Server": "agui_server.app",

@@ -12,16 +12,19 @@ from starlette.routing import BaseRoute, Route, Router
 from starlette.types import Receive, Scope, Send
 
 from agui._servable import Servable
+from agui.agent.agent import Agent
 from agui.protocol.wire import JsonObject, RunInput
-from agui.runtime.runner import Runner
-from agui.runtime.source import ANONYMOUS, Caller, Source
+from agui.runtime.journal import Journal
+from agui.runtime.run import ANONYMOUS, Caller
+from agui.runtime.source import Source
+from agui.runtime.task import Runner
 from agui.stores import Store, StoreError
 from agui_server import browsers, discovery
 from agui_server.auth import Authenticate, Authenticator
 from agui_server.bodies import read_run_input
 from agui_server.errors import HttpError, SetupError
 from agui_server.local_state import keys_and_store
-from agui_server.logs import RunLog, logger
+from agui_server.logs import logger
 from agui_server.replies import Health, error_reply, json_reply
 from agui_server.runs import Runs
 from agui_server.settings import read_settings
@@ -82,8 +85,11 @@ class Server:
         client_timeout: float | None = None,
         shutdown_grace: float | None = None,
     ) -> None:
-        self.agents: Mapping[str, Source] = by_name(agents)
-        self._names = list(zip(agents, self.agents, strict=True))
+        self._sources = by_name(agents)
+        self._names = list(zip(agents, self._sources, strict=True))
+        self.agents: Mapping[str, Agent | Source] = {
+            name: given if isinstance(given, Agent) else self._sources[name] for given, name in self._names
+        }
         self._settings = settings = read_settings(
             secret=secret,
             store=store,
@@ -113,7 +119,7 @@ class Server:
                 f"AGUI_STORE is memory://, which {workers} workers cannot share, so each could run an approved tool. "
                 "Use SQLite or Redis, or one worker (--workers, WEB_CONCURRENCY)."
             )
-        runner = Runner(keys, self._store, snapshots=settings.snapshots, observers=[RunLog()])
+        runner = Runner(keys, self._store, snapshots=settings.snapshots)
         self._runs = Runs(runner, settings)
         for name, function in (("load_caller", load_caller), ("on_pause", on_pause)):
             if function is not None and not callable(function):
@@ -157,7 +163,7 @@ class Server:
         """
         async with AsyncExitStack() as closing:
             closing.push_async_callback(self._store.close)
-            for source in self.agents.values():
+            for source in self._sources.values():
                 closing.push_async_callback(source.close)
             if self._durable:
                 closing.push_async_callback(self._durable.close)
@@ -239,7 +245,7 @@ class Server:
     def _source(self, name: str) -> Source:
         if name not in self.agents:
             raise HttpError(404, "unknown-agent", f"No agent has that name; this server has {', '.join(self.agents)}")
-        return self.agents[name]
+        return self._sources[name]
 
     async def _run(self, request: Request, caller: Caller, source: Source, *, must_resume: bool = False) -> Response:
         if self._durable and request.method == "GET":
@@ -253,7 +259,7 @@ class Server:
 
     def _stream(self, source: Source, run_input: RunInput, caller: Caller, headers: dict[str, str]) -> Response:
         return EventStream(
-            lambda out: self._runs.start(source, run_input, caller=caller, headers=headers, sink=out.write_events),
+            lambda out: self._runs.start(source, run_input, Journal(out.write_events), caller=caller, headers=headers),
             keep_alive=self._settings.keep_alive,
             stall_timeout=self._settings.client_timeout,
         )
@@ -268,7 +274,7 @@ class Server:
         return json_reply(discovery.describe_capabilities(self._source(request.path_params["name"]), self._settings))
 
     async def _list_agents(self, request: Request, _: Caller) -> Response:
-        return json_reply(discovery.list_agents(self.agents, self._settings, request.scope.get("root_path", "")))
+        return json_reply(discovery.list_agents(self._sources, self._settings, request.scope.get("root_path", "")))
 
     async def _openapi(self, request: Request, _: Caller) -> Response:
         from agui_server.openapi import DISCOVERY, RUNS, describe_routes

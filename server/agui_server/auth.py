@@ -7,7 +7,7 @@ from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 
 from agui._calling import call_on
-from agui.runtime.source import Caller
+from agui.runtime.run import Caller
 from agui_server.errors import HttpError, SetupError
 
 Authenticate = Callable[[Request], Caller | Awaitable[Caller | None] | None]

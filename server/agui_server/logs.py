@@ -5,13 +5,7 @@ import logging
 import re
 import sys
 from datetime import UTC, datetime
-from time import monotonic
-from typing import TYPE_CHECKING, Any
-
-from agui.runtime.observer import Observer, Report
-
-if TYPE_CHECKING:
-    from agui.runtime.run import Run
+from typing import Any
 
 MAX_FIELD_CHARACTERS = 200
 
@@ -38,38 +32,6 @@ class _Pairs(dict[str, Any]):
             f" {name}={value if isinstance(value, str) and _PLAIN.fullmatch(value) else json.dumps(value)}"
             for name, value in self.items()
         )
-
-
-class RunLog(Observer):
-    """One line when a run starts, and one when it ends."""
-
-    def __init__(self) -> None:
-        self._began: dict[int, float] = {}
-
-    async def started(self, run: "Run") -> None:
-        self._began[id(run)] = monotonic()
-        log_event(logging.INFO, "run started", {**_identify(run), "answers": len(run.answers) or None})
-
-    async def ending(self, run: "Run", report: Report) -> None:
-        began = self._began.pop(id(run), None)
-        fields = {
-            **_identify(run),
-            "outcome": report.outcome,
-            "code": report.code or next((refusal.code for refusal in report.refusals), None),
-            "interrupts": len(report.interrupts) or None,
-            "duration_ms": None if began is None else round((monotonic() - began) * 1000),
-        }
-        log_event(logging.WARNING if report.outcome in ("error", "refused") else logging.INFO, "run ended", fields)
-
-
-def _identify(run: "Run") -> dict[str, Any]:
-    return {
-        "agent": run.agent,
-        "caller": run.caller.id,
-        "thread_id": run.thread_id,
-        "run_id": run.run_id,
-        "parent_run_id": run.parent_run_id,
-    }
 
 
 class JsonLines(logging.Formatter):

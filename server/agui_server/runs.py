@@ -1,19 +1,23 @@
 """Starts a worker's runs within its caps, and stops them when the process is told to exit."""
 
 import asyncio
+import logging
+import time
 from collections import Counter
-from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from collections.abc import Callable, Coroutine, Mapping
 from contextvars import Context
-from typing import Any
 
-from agui.dialects import choose_dialect
-from agui.dialects.standard import Dialect
+from agui.dialects import choose_wire
+from agui.dialects.wire import Wire
 from agui.interrupts.refusal import Refusal
-from agui.runtime.runner import Runner
-from agui.runtime.source import ANONYMOUS, Caller, Source
-from agui.runtime.task import RunTask
+from agui.protocol.wire import RunInput
+from agui.runtime.ending import Report
+from agui.runtime.journal import Journal
+from agui.runtime.run import ANONYMOUS, Caller
+from agui.runtime.source import Source
+from agui.runtime.task import Runner, RunTask
 from agui_server.errors import HttpError
-from agui_server.logs import logger
+from agui_server.logs import log_event, logger
 from agui_server.replies import RETRY_SOON
 from agui_server.settings import Settings
 from agui_server.streaming import EventStream
@@ -24,16 +28,14 @@ DEFAULT_RUNS_PER_CALLER = 1000
 class RunFeed:
     """A run as the feed of a stream."""
 
-    __slots__ = ("done", "replied", "task")
+    __slots__ = ("disconnect", "done", "replied", "task")
 
-    def __init__(self, task: RunTask) -> None:
+    def __init__(self, task: RunTask, disconnect: Callable[[], None]) -> None:
         self.task = task
+        self.disconnect = disconnect
         self.replied = task.replied
         self.done: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         """Unlike the task, also done when the grace period of a shutdown is over."""
-
-    def disconnect(self) -> None:
-        self.task.disconnect()
 
     def let_go(self) -> None:
         if not self.done.done():
@@ -66,14 +68,15 @@ class Runs:
     def start(
         self,
         source: Source,
-        request: dict[str, Any],
+        request: RunInput,
+        journal: Journal,
         *,
         caller: Caller,
         headers: Mapping[str, str],
-        sink: Callable[[list[dict[str, Any]]], Awaitable[None]],
         answerer: Caller | None = None,
-        dialect: Dialect | None = None,
-        refusal: Refusal | None = None,
+        wire: Wire | None = None,
+        busy: Refusal | None = None,
+        disconnect: Callable[[], None] | None = None,
     ) -> RunFeed:
         """Raises `HttpError` when there is no room, except for a resume, which gets its pauses back instead."""
         self._watch_for_exit()
@@ -83,21 +86,22 @@ class Runs:
         task = self.runner.start(
             source,
             request,
+            journal,
             caller=caller,
-            sink=sink,
             answerer=answerer,
-            dialect=dialect or choose_dialect(self._settings.dialect, headers, request),
+            wire=wire or choose_wire(self._settings.dialect, headers, request),
             headers=headers,
             # After an HTTP error on a resume, clients drop the prompt but still count the pause as open.
-            refusal=Refusal(no_room.code, str(no_room)) if no_room else refusal,
+            busy=Refusal(no_room.code, str(no_room)) if no_room else busy,
         )
-        feed = RunFeed(task)
+        feed = RunFeed(task, disconnect or task.disconnect)
+        _log(task)
         self._feeds.add(feed)
         self._by_caller[caller.id] += 1
         task.done.add_done_callback(lambda _: self._release(feed, caller.id))
         return feed
 
-    def replay(self, caller: Caller, play: Callable[[], Coroutine[Any, Any, None]]) -> ReplayFeed:
+    def replay(self, caller: Caller, play: Callable[[], Coroutine[None, None, None]]) -> ReplayFeed:
         """Replays have the same caps as runs, but a count of their own, so that every run can be rejoined."""
         self._watch_for_exit()
         if no_room := self._why_no_room(caller, len(self._replays), self._replays_by_caller[caller.id]):
@@ -158,6 +162,31 @@ class Runs:
             self._exit_watch.cancel()
         await asyncio.shield(self._begin_stopping())
         self._exit_watch = self._stopping = None
+
+
+def _log(task: RunTask) -> None:
+    """One line when a run starts, and one when it ends."""
+    began = time.monotonic()
+
+    def line(level: int, event: str, **fields: object) -> None:
+        run = task.run
+        who = {"agent": run.agent, "caller": run.caller.id, "thread_id": run.thread_id, "run_id": run.run_id}
+        log_event(level, event, {**who, "parent_run_id": run.parent_run_id, **fields})
+
+    def started(admitted: asyncio.Future[Report | None]) -> None:
+        if admitted.result() is None:
+            line(logging.INFO, "run started", answers=len(task.run.answers) or None)
+
+    def ended(ending: asyncio.Future[Report]) -> None:
+        report, duration = ending.result(), round((time.monotonic() - began) * 1000)
+        level = logging.WARNING if report.outcome in ("error", "refused") else logging.INFO
+        duration_ms = None if task.admitted.result() else duration
+        counts = {"interrupts": len(report.interrupts) or None, "duration_ms": duration_ms}
+        line(level, "run ended", outcome=report.outcome, code=report.code, **counts)
+
+    if logger.isEnabledFor(logging.INFO):
+        task.admitted.add_done_callback(started)
+    task.ended.add_done_callback(ended)
 
 
 def _count_down(counts: Counter[str], caller_id: str) -> None:

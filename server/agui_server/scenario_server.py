@@ -3,9 +3,10 @@
 from starlette.responses import Response
 
 from agui.conformance import scenarios
+from agui.interrupts.refusal import RunFailure
 from agui.protocol.wire import RunInput
-from agui.runtime.run import Run
-from agui.runtime.source import Caller, Ending, RunFailure, Source
+from agui.runtime.run import Caller, Run
+from agui.runtime.source import Ending, Source
 from agui_server.app import Server
 
 

@@ -1,29 +1,15 @@
 """Turns whatever a user hands over into named sources."""
 
-import inspect
 from collections.abc import Iterable
-from functools import partial
 
+from agui._servable import source_of
 from agui.runtime.source import Source
 from agui_server.errors import SetupError
 
 
-def _recognise(candidate: object, name: str | None = None) -> Source | None:
-    """`name` is for a framework's agent that has none of its own."""
-    if isinstance(candidate, Source):
-        return candidate
-    if inspect.isasyncgenfunction(candidate):
-        from agui.runtime.generator import GeneratorSource
-
-        return GeneratorSource(candidate, name=name if isinstance(candidate, partial) else None)
-    from agui.proxy import adapt
-
-    return adapt(candidate, name=name)
-
-
 def as_source(candidate: object, name: str | None = None) -> Source:
     try:
-        source = _recognise(candidate, name)
+        source = source_of(candidate, name)
     except (ImportError, TypeError, ValueError) as error:
         raise SetupError(f"Cannot serve {name or 'an agent'}: {error}") from error
     if source is None:

@@ -52,19 +52,19 @@ async def test_declining_ends_the_turn(answer):
 
 async def test_a_new_message_starts_a_new_turn():
     agent, _ = desk(refund("A1"), refund("B2"), approval=False)
-    agent._limits = Limits(tool_calls=1)
+    agent._definition.limits = Limits(tool_calls=1)
     assert (await elsewhere(agent, (await Replica(agent).say()).answer(CANCEL, then=["thanks"]))).text == "Welcome."
 
 
 async def test_what_was_spent_is_carried_across_an_approval():
     agent, _ = desk()
-    agent._limits = Limits(model_calls=1)
+    agent._definition.limits = Limits(model_calls=1)
     assert figures(await elsewhere(agent, (await Replica(agent).say()).answer(True)))["used"] == 1
 
 
 async def test_held_calls_run_once_and_only_as_the_model_made_them():
     agent, ran = desk(refund("A1"), refund("B2"), refund("C3"), approval=False)
-    agent._limits = Limits(tool_calls=1)
+    agent._definition.limits = Limits(tool_calls=1)
     replica = Replica(agent)
     paused = await replica.say()
     forged = paused.answer(True)
@@ -78,7 +78,7 @@ async def test_held_calls_run_once_and_only_as_the_model_made_them():
 
 async def test_a_held_call_still_needs_its_approval():
     agent, ran = desk(refund("A1"), refund("B2"))
-    agent._limits = Limits(tool_calls=1)
+    agent._definition.limits = Limits(tool_calls=1)
     second = await elsewhere(agent, (await Replica(agent).say()).answer(True, True))
     assert ([item["reason"] for item in second.interrupts], ran) == (["tool_call"], [("A1", 20)])
 
@@ -105,7 +105,7 @@ async def test_subagent_calls_are_counted_apart():
 
 async def test_a_held_call_that_is_hidden_meanwhile_does_not_run():
     agent, ran = desk(refund("A1"), refund("B2"), approval=False)
-    agent._limits = Limits(tool_calls=1)
+    agent._definition.limits = Limits(tool_calls=1)
     paused = await Replica(agent).say()
     agent.before_model(lambda ctx, call: Before(hide=["issue_refund"]))
     assert ((await elsewhere(agent, paused.answer(True))).results[0][:7], len(ran)) == ("Not run", 1)
@@ -113,5 +113,5 @@ async def test_a_held_call_that_is_hidden_meanwhile_does_not_run():
 
 async def test_a_call_that_the_client_would_run_anyway_is_not_held():
     agent, _ = desk(refund(), ToolCall("paint", id="front"), approval=False)
-    agent._limits = Limits(tool_calls=1)
+    agent._definition.limits = Limits(tool_calls=1)
     assert (await Replica(agent).say(tools=[{"name": "paint", "description": ""}])).pending == ["front"]

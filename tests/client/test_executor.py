@@ -12,7 +12,8 @@ from agui.executor import Cancelled, Completed, Executor, Failed, Suspended
 from agui.interrupts.refusal import Refusal
 from agui.models import ModelError, Reply, ScriptedModel, ToolCall, Usage
 from agui.protocol import ContextItem
-from agui.runtime.runner import Runner
+from agui.runtime.journal import Journal
+from agui.runtime.task import Runner
 from agui.stores import MemoryStore
 from agui.testing import assert_conformant
 from tests.client.desk import REFUND, SECRET, make_desk
@@ -44,15 +45,15 @@ def conformant_streams(monkeypatch):
     """Checks each run's events, whether or not the test listens to them."""
     streams, start = [], Runner.start
 
-    def recorded(runner, source, request, *, sink, **options):
+    def recorded(runner, source, request, journal, **options):
         events = []
         streams.append((json.dumps(request), events))
 
         async def record(batch):
             events.extend(copy.deepcopy(batch))
-            await sink(batch)
+            await journal.events(batch)
 
-        return start(runner, source, request, sink=record, **options)
+        return start(runner, source, request, Journal(record), **options)
 
     monkeypatch.setattr(Runner, "start", recorded)
     yield

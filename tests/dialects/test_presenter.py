@@ -1,7 +1,7 @@
 """The rules that the real clients in tests/clients call for, checked without Node."""
 
 from agui.dialects import STANDARD, TANSTACK
-from agui.dialects.presenter import HOLDER_PREFIX
+from agui.dialects.standard import HOLDER_PREFIX
 
 
 def call(call_id, parent):

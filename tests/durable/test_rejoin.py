@@ -6,7 +6,7 @@ from starlette.applications import Starlette
 from starlette.routing import Route
 
 from agui import Caller
-from agui.durable import live, log, replay
+from agui.durable import log, replay, service
 from tests.durable.people import durable, eventually, frames
 from tests.durable.shop import TOLD, notes, teller
 from tests.server.wire import ask, events_of, in_process, refusal, text_of
@@ -73,7 +73,7 @@ async def test_a_request_that_found_no_room_can_be_sent_again():
 
 async def test_the_log_is_written_in_chunks_and_before_the_last_event(world, monkeypatch):
     monkeypatch.setattr(log, "FLUSH_SECONDS", 3600)
-    monkeypatch.setattr(live, "FLUSH_SECONDS", 3600)
+    monkeypatch.setattr(service, "FLUSH_SECONDS", 3600)
     sent = frames(await world.ann.at("teller").call("POST", body=told()))
     assert world.store.appends == 1
     assert f"id: {len(sent)}\n" in world.store.everything()
@@ -88,7 +88,7 @@ async def test_a_fast_producer_waits_for_the_log(world):
 
 
 async def test_a_run_has_a_size_limit(world, monkeypatch):
-    monkeypatch.setattr(live, "MAX_RUN_BYTES", 100)
+    monkeypatch.setattr(service, "MAX_RUN_BYTES", 100)
     assert events_of(await world.ann.at("teller").call("POST", body=ask()))[-1]["code"] == "run-too-large"
 
 

@@ -97,7 +97,7 @@ app = Starlette(routes=[Route("/", run, methods=["POST"])])
 """
 
 
-async def test_a_pause_that_an_upstream_raises_again_stays_with_the_thread():
+async def test_a_pause_that_an_upstream_raises_again_is_a_new_one_of_the_thread():
     seen = []
     with serving("app:app", source=NAGGING, command=(sys.executable, "-m", "uvicorn")) as upstream:
         async with durable(Remote(f"{upstream.url}/", name="shop"), on_pause=seen.append) as world:
@@ -106,7 +106,7 @@ async def test_a_pause_that_an_upstream_raises_again_stays_with_the_thread():
             (item,) = await world.ann.inbox()
             await world.ann.on_record((await world.ann.decide(item, "red")).json())
             assert [point["current"] for point in await tab.checkpoints()] == [False, False, True]
-            assert (len(seen), await world.ann.inbox()) == (1, [])
+            assert (len(seen), await world.ann.inbox()) == (2, [])
 
 
 @pytest.mark.parametrize("how", ["rollback", "delete"])

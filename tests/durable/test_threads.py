@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 import pytest
 
-from agui.durable import recorder, thread
+from agui.durable import journal, thread
 from tests.durable.people import bearer, durable, eventually
 from tests.durable.shop import notes
 from tests.server.wire import ask, refusal
@@ -233,7 +233,7 @@ async def test_a_thread_in_use_keeps_its_oldest_messages_and_an_idle_one_expires
 
 
 async def test_a_thread_has_a_size_limit(world, monkeypatch):
-    monkeypatch.setattr(recorder, "MAX_THREAD_BYTES", 1000)
+    monkeypatch.setattr(journal, "MAX_THREAD_BYTES", 1000)
     tab = await world.ann.tab().say("hello")
     assert (await tab.copy().say("x" * 1000)).code == "thread-too-large"
     assert (await world.ann.get(tab.path))["messages"] == tab.messages

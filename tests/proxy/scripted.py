@@ -9,8 +9,10 @@ from agui.interrupts.pause import Call, Pause, Prompt
 from agui.protocol import codec
 from agui.protocol.reading import read_input
 from agui.proxy import Remote
-from agui.runtime.runner import Runner
-from agui.runtime.source import Caller, Ending, Source
+from agui.runtime.journal import Journal
+from agui.runtime.run import Caller
+from agui.runtime.source import Ending, Source
+from agui.runtime.task import Runner
 from agui.stores import MemoryStore
 from tests.proxy.thread import Thread
 
@@ -116,7 +118,7 @@ class Scripted:
                 await asyncio.sleep(0)
 
             asked = read_input(codec.dumps(request))
-            await self.runner.start(source, asked, caller=Caller(caller), sink=sink, headers=client_headers).wait()
+            await self.runner.start(source, asked, Journal(sink), caller=Caller(caller), headers=client_headers).wait()
             return events
 
         return Thread(post)

@@ -157,6 +157,7 @@ async def test_an_answer_is_not_sent_once_a_later_pause_has_its_interrupts_id(up
     thread = upstream.thread(*asking, *[run()] * (given is DENY), run(result()))
     await thread.send("refund")
     first = thread.copy()
+    thread.messages.append(result_message("c1", "made up"))  # So that the gate does not close the first call.
     await thread.send("another")
     reply = await first.resume(given)
     assert (reply.code, reply.statuses) == ((None, ["denied"]) if given is DENY else ("stale", ["not-run"]))
@@ -177,7 +178,9 @@ async def test_arguments_that_are_spelt_anew_do_not_make_a_second_claim(upstream
 async def test_a_pause_without_an_id_is_stale_after_a_run_whose_end_was_not_seen(upstream):
     thread = upstream.thread(run(*call(), review("approve")), [STARTED])
     await thread.send("refund")
-    assert (await thread.copy().send("something else")).code == "upstream-cut-off"
+    edited = thread.copy()
+    edited.messages = []
+    assert (await edited.send("something else")).code == "upstream-cut-off"
     assert ((await thread.resume(APPROVE)).code, len(upstream.requests)) == ("stale", 2)
 
 

@@ -7,7 +7,8 @@ from aiohttp import web
 
 from agui.protocol.reading import read_input
 from agui.proxy import Remote, relay
-from agui.runtime.source import ANONYMOUS
+from agui.runtime.journal import Journal
+from agui.runtime.run import ANONYMOUS
 from agui.testing import TestClient, assert_conformant
 from tests.proxy.scripted import FINISHED, QUESTION, STARTED, begin_stream, pause, result, run, text
 from tests.proxy.thread import APPROVE
@@ -113,7 +114,7 @@ async def test_a_disconnect_is_passed_upstream(upstream):
             heard.set()
 
     request = read_input({"threadId": "t", "runId": "r", "messages": []})
-    task = upstream.runner.start(upstream.remote(), request, caller=ANONYMOUS, sink=sink)
+    task = upstream.runner.start(upstream.remote(), request, Journal(sink), caller=ANONYMOUS)
     await heard.wait()
     task.disconnect()
     await left.wait()

@@ -9,7 +9,7 @@ import pytest
 from pydantic import BaseModel
 
 from agui import Agent, Approval, Caller, Context
-from agui.dialects import TANSTACK, choose_dialect
+from agui.dialects import TANSTACK, choose_wire
 from agui.models import ToolCall
 from agui.protocol.reading import read_input
 from tests.support.replica import (
@@ -252,7 +252,7 @@ async def test_declaring_a_tool_neither_lifts_its_approval_nor_shadows_it():
 )
 def test_the_dialect_is_known_by_its_marks(setting, header, metadata, name):
     request = read_input(ask_for("", runId="r", messages=[user("hi") | {"metadata": metadata}]))
-    assert choose_dialect(setting, {"x-run-id": header} if header else {}, request).name == name
+    assert choose_wire(setting, {"x-run-id": header} if header else {}, request).name == name
 
 
 @pytest.mark.parametrize("answer", [True, CANCEL])

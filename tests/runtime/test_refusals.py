@@ -120,7 +120,7 @@ async def test_a_passing_fault_leaves_the_pause_open(dialect, code):
     replica = Replica(agent, dialect=dialect, store=FlakyStore())
     paused = await replica.say()
     replica.store.down = code == "store-unavailable"
-    refused = await replica.post(paused.answer(True), refusal=None if replica.store.down else Refusal(code, "Busy."))
+    refused = await replica.post(paused.answer(True), busy=None if replica.store.down else Refusal(code, "Busy."))
     assert ran == []
     replica.store.down = False
     if dialect is TANSTACK:

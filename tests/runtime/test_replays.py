@@ -71,7 +71,7 @@ async def test_a_second_try_that_a_hook_forbids_does_not_say_not_run():
 async def test_leaving_a_held_call_out_of_the_history_is_refused():
     model = calls_then_report(refund("A1"), refund("B2"), refund("C3", 9999))
     agent, ran = desk(model=model, approval=Approval(when=lambda amount: amount > 100, approver=lambda caller: False))
-    agent._limits = Limits(tool_calls=1)
+    agent._definition.limits = Limits(tool_calls=1)
     replica = Replica(agent)
     request = (await replica.say()).answer(True)
     await replica.post(request)

@@ -6,9 +6,9 @@ import pytest
 
 from agui.dialects import STANDARD, TANSTACK
 from agui.interrupts.seal import Scope
+from agui.ledger import step
+from agui.ledger.ledger import Ledger
 from agui.models import ModelError, ScriptedModel
-from agui.runtime import step
-from agui.runtime.ledger import Ledger
 from agui.stores import open_store
 from tests.support.replica import (
     CANCEL,
@@ -111,7 +111,7 @@ async def test_whenever_the_client_leaves_a_claim_is_carried_out(ticks, tmp_path
         await asyncio.sleep(0)
     task.disconnect()
     await task.wait()
-    assert len(ran) == (2 if task.run.claimed else 0)
+    assert len(ran) == (2 if task.run.calls.claim else 0)
     assert (await replica.post(request)).results == ["refunded 20"] * 2
     assert len(ran) == 2
 
@@ -211,7 +211,7 @@ async def test_erasing_a_result_keeps_its_claim():
     task, _ = replica.start(request)
     await task.wait()
     await Ledger(replica.store, Scope("desk", "alice", "thread")).erase(
-        task.run.answers[0].batch, [task.run.answers[0].key]
+        task.run.answers[0].seal.batch, [task.run.answers[0].key]
     )
     assert "erased" in (await replica.post(request)).results[0]
     assert len(ran) == 1

@@ -12,7 +12,8 @@ from agui.models import ScriptedModel, ToolCall
 from agui.protocol import codec
 from agui.protocol.fold import Fold
 from agui.protocol.reading import read_input
-from agui.runtime.runner import Runner
+from agui.runtime.journal import Journal
+from agui.runtime.task import Runner
 from agui.stores import MemoryStore, StoreError
 
 KEY = "the first key, which only tests ever use"
@@ -160,7 +161,7 @@ class Replica:
 
         checked = read_input(codec.dumps(request))
         return self.runner.start(
-            self.source, checked, caller=caller, sink=sink, dialect=self.dialect, **options
+            self.source, checked, Journal(sink), caller=caller, wire=self.dialect, **options
         ), events
 
     async def finish(self, request, started):

@@ -1,9 +1,9 @@
 """Named scenarios for testing a client: what `agui serve --scenarios` serves."""
 
+from agui.agent.agent import Agent
 from agui.conformance.scenarios import families, faults
 from agui.conformance.scenarios.canned import CannedStream
 from agui.conformance.scenarios.pausing import conversations
-from agui.runtime.source import Source
 
 __all__ = ["CannedStream", "agents", "streams"]
 
@@ -13,6 +13,6 @@ def streams() -> dict[str, CannedStream]:
     return {stream.name: stream for stream in (*families.STREAMS, *faults.STREAMS)}
 
 
-def agents() -> list[Source]:
+def agents() -> list[Agent]:
     """The scenarios that pause, to be served like any agent."""
     return [conversation.agent for conversation in conversations()]

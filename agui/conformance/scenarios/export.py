@@ -12,12 +12,14 @@ from agui.conformance.live.transports import Response
 from agui.conformance.report import Selection
 from agui.conformance.scenarios import streams
 from agui.conformance.scenarios.pausing import Conversation, Move, conversations
-from agui.dialects import choose_dialect
+from agui.dialects import choose_wire
 from agui.protocol import wire
 from agui.protocol.reading import read_input
 from agui.protocol.sse import encode_events
-from agui.runtime.runner import Runner
-from agui.runtime.source import ANONYMOUS, Source
+from agui.runtime.journal import Journal
+from agui.runtime.run import ANONYMOUS
+from agui.runtime.source import HasSource
+from agui.runtime.task import Runner
 from agui.stores import MemoryStore
 
 Turn = tuple[wire.JsonObject, bytes]
@@ -30,7 +32,7 @@ _DEADLINE = re.compile(r'(?<="expiresAt":")[^"]+')
 class _InProcess:
     """A transport straight into the runtime, which keeps what crossed it."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: HasSource) -> None:
         self.turns: list[Turn] = []
         self._source = source
         self._runner = Runner([secrets.token_hex(32)], MemoryStore())
@@ -46,8 +48,8 @@ class _InProcess:
             yield bytes(frames)
 
         request = read_input(body)
-        dialect = choose_dialect("auto", headers, request)
-        await self._runner.start(self._source, request, caller=ANONYMOUS, sink=sink, dialect=dialect).wait()
+        chosen = choose_wire("auto", headers, request)
+        await self._runner.start(self._source, request, Journal(sink), caller=ANONYMOUS, wire=chosen).wait()
         self.turns.append((json.loads(body), bytes(frames)))
         yield Response(200, {}, replay())
 

@@ -9,13 +9,15 @@ from pydantic import BaseModel
 from agui.agent.agent import Agent
 from agui.agent.approval import Approval
 from agui.agent.context import Context
+from agui.agent.frame import Frame
 from agui.agent.limits import Limits
+from agui.agent.source import AgentSource
 from agui.interrupts.pause import Pause
 from agui.interrupts.refusal import Refusal
 from agui.models.base import ModelError, ModelRequest
 from agui.models.scripted import ScriptedModel, Step, ToolCall
 from agui.runtime.run import Run
-from agui.runtime.source import Answer, Ending
+from agui.runtime.source import Ending, Source, Start
 
 _YES = {"approved": True}
 _NO = {"approved": False}
@@ -66,7 +68,7 @@ def get_location() -> Location:
     raise NotImplementedError
 
 
-class _Expired(Agent):
+class _Expired(AgentSource):
     """The deadline stays inside the seal. With a past `expiresAt`, most clients would not send the answer at all."""
 
     async def restore(self, pause: Pause, run: Run) -> Pause | None:
@@ -74,25 +76,34 @@ class _Expired(Agent):
         return restored and replace(restored, expires_in=0)
 
 
-class _Redeployed(Agent):
+class _Redeployed(AgentSource):
     async def restore(self, pause: Pause, run: Run) -> Pause | None:
         return None
 
 
-class _Forgetful(Agent):
+class _Forgetful(AgentSource):
     """Seals other arguments than it streamed, which to the gate is a call that the client changed."""
 
-    async def run(self, run: Run) -> Ending:
-        ending = await super().run(run)
+    async def _advance(self, root: Frame) -> Ending:
+        ending = await super()._advance(root)
         ending.pauses = [
             replace(pause, call=pause.call and pause.call._replace(arguments="{}")) for pause in ending.pauses
         ]
         return ending
 
 
-class _Unavailable(Agent):
-    async def check(self, answer: Answer, run: Run) -> Any:
-        raise Refusal(self.name.removeprefix("refusal-"), "The answer cannot be taken just now. Send it again.")
+class _Unavailable(AgentSource):
+    async def prepare(self, run: Run) -> Start | list[Refusal]:
+        if all(answer.cancelled for answer in run.answers):
+            return await super().prepare(run)
+        return [Refusal(self.name.removeprefix("refusal-"), "The answer cannot be taken just now. Send it again.")]
+
+
+class _Rigged(Agent):
+    kind: type[AgentSource] = AgentSource
+
+    def _source(self) -> Source:
+        return self.kind(self._definition)
 
 
 def _script(calls: Sequence[ToolCall], afterwards: Step | None = None) -> Callable[[ModelRequest], Step]:
@@ -112,15 +123,16 @@ def _agent(
     description: str,
     calls: Sequence[ToolCall] = (_REFUND,),
     *,
-    kind: type[Agent] = Agent,
+    kind: type[AgentSource] = AgentSource,
     approval: bool | Approval = True,
     frontend_approval: bool = False,
     afterwards: Step | None = None,
     limits: Limits | None = None,
 ) -> Agent:
-    agent = kind(
+    agent = _Rigged(
         name, ScriptedModel(_script(calls, afterwards)), description=description, limits=limits, examples=["Go"]
     )
+    agent.kind = kind
     agent.tool(approval=approval)(issue_refund)
     agent.tool(choose_seat)
     agent.frontend_tool(approval=frontend_approval)(get_location)

@@ -13,14 +13,14 @@ from agents.tool import ToolOriginType
 from agents.tool_context import ToolContext
 
 from agui.interrupts.pause import DEFAULT_LIFETIME
+from agui.interrupts.refusal import RunFailure
+from agui.ledger.kept import keep
 from agui.protocol import codec
 from agui.proxy.failures import NotDelivered
 from agui.proxy.frameworks.adapter_events import AGENT_FAILED
 from agui.proxy.frameworks.openai_agents_wire import StreamTranslator, input_content, input_items, result_of
 from agui.proxy.history import UNKNOWN_OUTCOME
 from agui.proxy.upstream import Upstream
-from agui.runtime.kept import keep
-from agui.runtime.source import RunFailure
 from agui.stores.base import Entry, StoreError
 
 if TYPE_CHECKING:

@@ -1,29 +1,31 @@
 """The routes of the inbox."""
 
-from typing import Any
+import asyncio
 
 from starlette.requests import Request
 from starlette.responses import Response
 
-from agui.durable.inbox import Filter, Inbox, LoadCaller, Resume
-from agui.durable.service import Durable
+from agui.durable.history import Stored
+from agui.durable.inbox import Filter, Inbox, LoadCaller
+from agui.durable.views import Resumed
+from agui.interrupts.seal import Scope
 from agui.protocol.reading import InputError, read_input
-from agui.runtime.guard import Sink
-from agui.runtime.source import Caller, Source
-from agui.runtime.task import RunTask
+from agui.protocol.wire import JsonObject, ResumeEntry
+from agui.runtime.run import Caller
+from agui.runtime.source import Source
 from agui_server.durable import reading
+from agui_server.durable.streams import Streams
 from agui_server.errors import HttpError
 from agui_server.replies import json_reply
-from agui_server.runs import Runs
 from agui_server.settings import Settings
 
 _CONTEXT = "context."
 
 
 class InboxRoutes:
-    def __init__(self, durable: Durable, runs: Runs, settings: Settings, load_caller: LoadCaller | None) -> None:
-        self._durable = durable
-        self._runs = runs
+    def __init__(self, stored: Stored, streams: Streams, settings: Settings, load_caller: LoadCaller | None) -> None:
+        self._stored = stored
+        self._streams = streams
         self._settings = settings
         self._load_caller = load_caller
 
@@ -43,31 +45,37 @@ class InboxRoutes:
     async def answer_interrupt(self, request: Request, caller: Caller, source: Source) -> Response:
         interrupt_id = request.path_params["interruptId"]
         entries = _entries(await reading.read_object(request, self._settings), interrupt_id)
-        return json_reply(await self._inbox(caller, source).answer(interrupt_id, entries, self._launch), 202)
+        resume = await self._inbox(caller, source).resumption(interrupt_id, entries)
+        scope = Scope(source.name, resume.caller.id, resume.request["threadId"])
+        record, _ = await self._stored.runs.register(scope, resume.request)
+        # The approver's credentials must not reach the requester's tools or upstream. Only the trace goes on.
+        headers = {name: request.headers[name] for name in ("traceparent", "tracestate") if name in request.headers}
+        feed = self._streams.start(
+            record,
+            source,
+            resume.request,
+            None,
+            caller=resume.caller,
+            answerer=caller,
+            wire=resume.wire,
+            headers=headers,
+        )
+        # The reply waits until the answers are claimed. The run then goes on alone.
+        if (report := await asyncio.shield(feed.task.admitted)) is not None:
+            raise resume.error(report)
+        return json_reply(Resumed(threadId=record.thread, runId=record.run), 202)
 
     async def list_decisions(self, request: Request, caller: Caller, source: Source) -> Response:
-        items, cursor = await self._durable.stored.decisions.page(
+        items, cursor = await self._stored.decisions.page(
             source.name, caller.id, thread=reading.query(request, "threadId"), **reading.paging(request)
         )
         return json_reply(reading.page("decisions", items, cursor))
 
     def _inbox(self, caller: Caller, source: Source) -> Inbox:
-        return Inbox(self._durable, source, caller, self._load_caller)
-
-    def _launch(self, resume: Resume, source: Source, sink: Sink) -> RunTask:
-        # No headers: the approver's credentials must not reach the requester's tools or upstream.
-        return self._runs.start(
-            source,
-            resume.request,
-            caller=resume.caller,
-            answerer=resume.answerer,
-            dialect=resume.dialect,
-            headers={},
-            sink=sink,
-        ).task
+        return Inbox(self._stored, source, caller, self._load_caller)
 
 
-def _entries(body: dict[str, Any], interrupt_id: str) -> list[dict[str, Any]]:
+def _entries(body: JsonObject, interrupt_id: str) -> list[ResumeEntry]:
     single = body.get("resume") is None
     resume = [{**body, "interruptId": interrupt_id}] if single else body["resume"]
     try:

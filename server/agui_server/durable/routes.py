@@ -6,11 +6,13 @@ from contextlib import contextmanager
 from starlette.requests import Request
 from starlette.responses import Response
 
+from agui.durable.history import Stored
 from agui.durable.inbox import LoadCaller
 from agui.durable.records import DurableError, Policy
 from agui.durable.service import Durable, OnPause
 from agui.protocol.wire import RunInput
-from agui.runtime.source import Caller, Source
+from agui.runtime.run import Caller
+from agui.runtime.source import Source
 from agui_server.browsers import is_loopback
 from agui_server.durable.inbox import InboxRoutes
 from agui_server.durable.reading import as_http_error
@@ -43,10 +45,10 @@ class DurableRoutes:
             run_retention=settings.run_retention,
             detached_timeout=settings.detached_timeout,
         )
-        self._durable = Durable(runs.runner, policy, snapshots=settings.snapshots, on_pause=on_pause)
+        self._durable = Durable(Stored(runs.runner.store, runs.runner.sealer, policy), on_pause)
         self._streams = Streams(self._durable, runs, settings)
         self._threads = ThreadRoutes(self._durable.stored, settings)
-        self._inbox = InboxRoutes(self._durable, runs, settings, load_caller)
+        self._inbox = InboxRoutes(self._durable.stored, self._streams, settings, load_caller)
         self._authenticated = authenticated
 
     async def post(self, request: Request, caller: Caller, source: Source, run_input: RunInput) -> Response:

@@ -1,24 +1,25 @@
 """Starting, rejoining and cancelling durable runs."""
 
-import asyncio
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any
 
 from starlette.requests import Request
 from starlette.responses import Response
 
-from agui.dialects import TANSTACK, choose_dialect
-from agui.durable import tanstack
-from agui.durable.replay import Replay
+from agui.dialects import choose_wire
+from agui.dialects.wire import Wire
+from agui.durable import history
+from agui.durable.replay import Replay, Write
 from agui.durable.runs import RunRecord
 from agui.durable.service import Durable
 from agui.interrupts.refusal import Refusal
 from agui.interrupts.seal import Scope
-from agui.runtime.guard import Sink
-from agui.runtime.source import Caller, Source
-from agui.runtime.task import RunTask
+from agui.protocol.wire import RunInput
+from agui.runtime.gate import UNRECORDED
+from agui.runtime.journal import Journal
+from agui.runtime.run import Caller
+from agui.runtime.source import Source
 from agui.stores import StoreError
 from agui_server.durable import reading
 from agui_server.errors import HttpError
@@ -29,34 +30,13 @@ from agui_server.settings import Settings
 from agui_server.streaming import EventStream, Feed
 
 
-class _LiveFeed:
-    """A run that goes on when its reader leaves."""
-
-    def __init__(self, durable: Durable, record: RunRecord, source: Source, start: Callable[..., RunFeed]) -> None:
-        self._begin = partial(durable.start, record, source)
-        self._start = start
-
-    def attach(self, out: EventStream) -> Feed:
-        self._live = self._begin(self._launch, out.write)
-        self.replied = self._live.replied
-        return self
-
-    def _launch(self, source: Source, sink: Sink) -> RunTask:
-        feed = self._start(source, sink=sink)
-        self.done: asyncio.Future[None] = feed.done
-        return feed.task
-
-    def disconnect(self) -> None:
-        self._live.detach()
-
-
 class Streams:
     def __init__(self, durable: Durable, runs: Runs, settings: Settings) -> None:
         self._durable = durable
         self._runs = runs
         self._settings = settings
 
-    async def post(self, request: Request, caller: Caller, source: Source, run_input: dict[str, Any]) -> Response:
+    async def post(self, request: Request, caller: Caller, source: Source, run_input: RunInput) -> Response:
         headers, stored = dict(request.headers.items()), self._durable.stored
         scope = Scope(source.name, caller.id, run_input["threadId"])
         if (after := _last_event_id(request)) is not None:
@@ -64,23 +44,57 @@ class Streams:
             if replay.record.thread != scope.thread:
                 raise HttpError(409, "run-exists", "The run with this runId is of another thread.")
             return self._replay(replay, caller)
-        start = partial(self._runs.start, request=run_input, caller=caller, headers=headers)
+        wire = choose_wire(self._settings.dialect, headers, run_input)
         try:
-            messages = run_input["messages"]
-            if choose_dialect(self._settings.dialect, headers, run_input) is TANSTACK:
-                messages = await tanstack.with_stored_history(stored, scope, run_input)
+            messages = (
+                await history.with_stored_history(stored, scope, run_input) if wire.pages else run_input["messages"]
+            )
             record, is_new = await stored.runs.register(scope, run_input)
         except StoreError as error:
             if not run_input["resume"]:
                 raise
             # After an HTTP error on a resume, clients drop the prompt but still count the pause as open.
             log_event(logging.WARNING, "store unavailable", {"reason": str(error)})
-            refusal = Refusal("store-unavailable", "The answer could not be recorded. Send it again.")
-            return self._stream(lambda out: start(source, sink=out.write_events, refusal=refusal))
+            refuse = partial(
+                self._runs.start, caller=caller, headers=headers, busy=Refusal("store-unavailable", UNRECORDED)
+            )
+            return self._stream(lambda out: refuse(source, run_input, Journal(out.write_events)))
         if not is_new:
             return self._replay(await self._durable.join(source.name, caller.id, record.run, after=0), caller)
         run_input["messages"] = messages
-        return self._stream(_LiveFeed(self._durable, record, source, start).attach)
+        start = partial(self.start, record, source, run_input, caller=caller, wire=wire, headers=headers)
+        return self._stream(lambda out: start(out.write))
+
+    def start(
+        self,
+        record: RunRecord,
+        source: Source,
+        run_input: RunInput,
+        write: Write | None,
+        *,
+        caller: Caller,
+        wire: Wire,
+        headers: Mapping[str, str],
+        answerer: Caller | None = None,
+    ) -> RunFeed:
+        """Start a registered run, which goes on when its reader leaves. If there is no room, its id is free again."""
+        journal = self._durable.journal(record, source, write)
+        try:
+            feed = self._runs.start(
+                source,
+                run_input,
+                journal,
+                caller=caller,
+                answerer=answerer,
+                wire=wire,
+                headers=headers,
+                disconnect=journal.detach,
+            )
+        except Exception:
+            self._durable.forget(record)
+            raise
+        self._durable.follow(journal, feed.task)
+        return feed
 
     async def get(self, request: Request, caller: Caller, source: Source) -> Response:
         """TanStack's client has one URL for both of these, and tells them apart by the query alone."""
@@ -93,7 +107,7 @@ class Streams:
             return Response(status_code=204) if replay.exhausted else self._replay(replay, caller)
         if thread_id := reading.query(request, "threadId"):
             limit = reading.query(request, "limit")
-            hydration = await tanstack.hydrate(
+            hydration = await history.hydrate(
                 self._durable.stored,
                 Scope(source.name, caller.id, thread_id),
                 limit=reading.whole_number("limit", limit, 1) if limit else None,

@@ -10,12 +10,13 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from agui.durable import history, views
+from agui.durable.history import Stored
 from agui.durable.records import timestamp
-from agui.durable.stored import Stored
 from agui.durable.thread import Checkpoint, Thread
 from agui.durable.threads import unknown_thread
 from agui.interrupts.seal import Scope
-from agui.runtime.source import Caller, Source
+from agui.runtime.run import Caller
+from agui.runtime.source import Source
 from agui_server.durable import reading
 from agui_server.replies import json_reply
 from agui_server.settings import Settings

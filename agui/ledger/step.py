@@ -7,11 +7,11 @@ import time
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
 
-from agui.runtime import outcomes, records
-from agui.runtime.records import Claim
-from agui.runtime.source import NotStarted, Settled
+from agui.interrupts.refusal import NotStarted
+from agui.ledger import outcomes, records
+from agui.ledger.outcomes import Settled
+from agui.ledger.records import Change, Claim
 from agui.stores.base import Entry, Store, StoreError
 
 LEASE_SECONDS = 8.0
@@ -57,13 +57,23 @@ class Step:
                 return raw, outcomes.UNKNOWN
             await asyncio.sleep(next(delays))
 
-    async def record(self, settled: Settled, *, expect: Mapping[str, bytes | None] | None = None) -> bool:
-        entry = self._claim.entry(settled=records.pack_settled(settled), ended=time.time())
-        return await self._store.write({self._key: entry, self._lease: None}, expect=expect)
+    async def read_patiently(self) -> Settled | None:
+        """Whoever made the claim may be about to start. After one lease, it is taken for dead."""
+        patient_until = min(self._claim.at / 1_000_000, time.time()) + LEASE_SECONDS
+        delays = backoff()
+        while (settled := (await self.read())[1]) is None and time.time() < patient_until:
+            await asyncio.sleep(next(delays))
+        return settled
 
-    async def forbid(self) -> bool:
-        """Record that it never started, unless it just did."""
-        return await self.record(self._never_started, expect={self._key: None})
+    async def record(self, settled: Settled, *, expect: Mapping[str, bytes | None] | None = None) -> bool:
+        return await self._store.write({self._key: self._entry(settled), self._lease: None}, expect=expect)
+
+    def forbidding(self, settled: Settled | None = None) -> Change:
+        """Records that it never started, unless it just did."""
+        return Change({self._key: self._entry(settled or self._never_started)}, {self._key: None})
+
+    def _entry(self, settled: Settled) -> Entry:
+        return self._claim.entry(settled=records.pack_settled(settled), ended=time.time())
 
     async def perform(
         self, work: Work, tell: Callable[[Settled], None], *, idempotent: bool, timeout: float | None, fresh: bool
@@ -162,5 +172,5 @@ class Step:
         with suppress(StoreError):
             await self.record(settled, expect={self._key: self._running.value})
 
-    async def _write_if_mine(self, entries: Mapping[str, Any]) -> None:
+    async def _write_if_mine(self, entries: Mapping[str, Entry | None]) -> None:
         await self._store.write(entries, expect={self._key: self._running.value})

@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from agui.interrupts.pause import Pause, Schema
+from agui.interrupts.pause import Pause
 from agui.interrupts.refusal import Refusal
 from agui.interrupts.schemas import find_fault
+from agui.protocol.edits import AmbiguousNumber, edited_text
+from agui.protocol.wire import Schema
 
 
 def normal_payload(pause: Pause, payload: Any) -> Any:
@@ -32,12 +34,21 @@ def check_payload(pause: Pause, payload: Any) -> None:
         raise fault("invalid-payload", ["approved"], "must be true or false")
     if not isinstance(payload.get("reason", ""), str):
         raise fault("invalid-payload", ["reason"], "must be text")
-    if payload["approved"] and prompt.approve_schema is not None and "payload" not in payload:
+    if (
+        payload["approved"]
+        and prompt.approve_schema is not None
+        and not (prompt.payload_optional or "payload" in payload)
+    ):
         raise fault("invalid-payload", ["payload"], "is required")
     if "editedArgs" in payload and prompt.input_schema is None:
         raise Refusal("invalid-edited-args", "The arguments of this call cannot be edited.")
     if not isinstance(payload.get("editedArgs", {}), dict):
         raise fault("invalid-edited-args", [], "must be an object")
+    if "editedArgs" in payload:
+        try:
+            edited_text(pause.shown_arguments, payload["editedArgs"])
+        except AmbiguousNumber as error:
+            raise fault("invalid-edited-args", error.path, str(error)) from None
     # A source that derives its prompt has the real types, and checks these two itself.
     if not pause.derived and "editedArgs" in payload:
         _check(payload["editedArgs"], prompt.input_schema, "invalid-edited-args")

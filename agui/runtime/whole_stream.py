@@ -3,21 +3,20 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import Any
 
-from agui.dialects.standard import STATUS_KEY, Event
 from agui.interrupts.pause import Call
+from agui.interrupts.refusal import NotStarted, RunFailure
+from agui.ledger import outcomes
+from agui.ledger.outcomes import STATUS_KEY, Settled, result_event
+from agui.ledger.step import LATE_SECONDS
 from agui.protocol import codec
-from agui.runtime import outcomes
-from agui.runtime.claimed import ClaimedWork
-from agui.runtime.guard import result_event
+from agui.protocol.wire import Event
+from agui.runtime.guard import Sink
 from agui.runtime.run import Run
-from agui.runtime.source import Ending, NotStarted, RunFailure, Settled
-from agui.runtime.step import LATE_SECONDS
+from agui.runtime.source import Ending
 from agui.stores.base import StoreError
 
-Emit = Callable[[list[Event]], Awaitable[None]]
-Body = Callable[[Emit], Awaitable[Ending]]
+Body = Callable[[Sink], Awaitable[Ending]]
 
 STREAM_KEY = "agui:stream"
 MAX_RECORDED_BYTES = 4_000_000
@@ -30,15 +29,15 @@ async def run_once(run: Run, body: Body) -> Ending:
 
     A body that knows it had no effect raises `NotStarted`, and then the same answer can be sent again.
     """
-    if run.claimed is None:
+    if run.calls.claim is None:
         return await body(run.emit)
-    recording = _Recording(run, run.claimed, body)
+    recording = _Recording(run, body)
     try:
-        settled = await run.settle(STREAM_KEY, recording.work, includes=run.claimed.keys)
+        settled = await run.calls.settle(STREAM_KEY, recording.work, includes=run.calls.keys)
     except asyncio.CancelledError:
         recording.limit_to(LATE_SECONDS)
         raise
-    data: dict[str, Any] = settled.data or {}
+    data = settled.data
     if not recording.began:
         await (run.emit(data["events"]) if data.get("events") is not None else _repeat_results(run))
     if not data:
@@ -58,18 +57,17 @@ async def run_once(run: Run, body: Body) -> Ending:
 
 async def _repeat_results(run: Run) -> None:
     for answer in run.answers:
-        settled = await run.recall(answer.key)
+        settled = await run.calls.recall(answer.key)
         if answer.pause.call and not settled.pauses:
-            await run.emit_result(answer.key, settled)
+            await run.emit([result_event(answer.key, settled)])
 
 
 class _Recording:
-    def __init__(self, run: Run, claimed: ClaimedWork, body: Body) -> None:
+    def __init__(self, run: Run, body: Body) -> None:
         self.began = False
         self._run = run
-        self._claimed = claimed
         self._body = body
-        self._open = set(claimed.keys)
+        self._open = set(run.calls.keys)
         self._events: list[Event] | None = []
         self._size = 0
         self._limit: asyncio.Timeout | None = None
@@ -124,7 +122,7 @@ class _Recording:
     async def _record(self, key: str, settled: Settled) -> None:
         self._open.discard(key)
         with suppress(StoreError):  # Its record then reads "outcome unknown", which is safe.
-            await self._claimed.record(key, settled)
+            await self._run.calls.record(key, settled)
 
     def _joined(self) -> list[Event] | None:
         """The events, with each run of deltas as one."""

@@ -1,0 +1,158 @@
+"""An agent as the runtime's source: thaw the frames that a run answers, check them, advance the root, and freeze it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+
+from agui.agent import checking, pauses
+from agui.agent.advance import advance
+from agui.agent.definition import Definition
+from agui.agent.frame import Frame, Frozen, private_of
+from agui.agent.hooks import call_developer
+from agui.agent.limits import Budget, Limits
+from agui.agent.questions import QUESTION_PREFIX
+from agui.agent.tree import AnsweredQuestion, Tree
+from agui.dialects.standard import real_name
+from agui.interrupts.calls import HistoryCalls
+from agui.interrupts.pause import Pause
+from agui.interrupts.refusal import Refusal, RunFailure
+from agui.ledger.rules import Gating
+from agui.protocol.wire import JsonObject
+from agui.runtime.run import Caller, Run
+from agui.runtime.source import Ending, Source, Start, refusals_of
+
+QUESTIONS_KEY = "agui:questions"
+
+
+class AgentSource(Source):
+    def __init__(self, agent: Definition) -> None:
+        self.name, self.description, self.examples = agent.name, agent.description, agent.examples
+        self._agent = agent
+
+    def capabilities(self) -> JsonObject:
+        agent = self._agent
+        tools = agent.tools.values()
+        items = [{"name": tool.name, "description": tool.description, "parameters": tool.parameters} for tool in tools]
+        subagents = [
+            {"name": child.name, "description": agent.tools[name].description}
+            for name, child in agent.subagents.items()
+        ]
+        return {
+            "tools": {"supported": True, "items": items, "parallelCalls": True, "clientProvided": True},
+            "state": {"snapshots": True, "deltas": True},
+            "output": {"structuredOutput": agent.output is not None},
+            "humanInTheLoop": dict.fromkeys(("supported", "approvals", "interrupts", "approveWithEdits"), True),
+            **({"multiAgent": {"supported": True, "delegation": True, "subagents": subagents}} if subagents else {}),
+        }
+
+    def gating(self, run: Run) -> Callable[[str], Gating]:
+        of_declared = super().gating(run)
+
+        def gating(name: str) -> Gating:
+            if name != real_name(name):
+                return "always"
+            tool = next((member.tools[name] for member in self._agent.family() if name in member.tools), None)
+            if tool is None:
+                return of_declared(name)
+            if tool.frontend and run.wire.runs_on_sight(name):
+                return "client"
+            return "unset" if tool.approval is None else "sometimes" if tool.approval.when else "always"
+
+        return gating
+
+    async def restore(self, pause: Pause, run: Run) -> Pause | None:
+        return pauses.restore(self._agent, pause, run)
+
+    async def permits(self, pause: Pause, requester: Caller, answerer: Caller) -> bool:
+        return await pauses.permits(self._agent, pause, requester, answerer)
+
+    async def prepare(self, run: Run) -> Start | list[Refusal]:
+        refusable = not all(answer.cancelled for answer in run.answers)
+        try:
+            root = Frame.thaw(Tree(run, self._agent.state), self._agent)
+        except RunFailure as error:
+            return [Refusal(error.code, str(error))] if refusable else partial(_fail, error)
+        if not run.answers:
+            return partial(self._advance, root)
+        frames = {answer.key: frame for frame in root.walk() for answer in frame.answers}
+        if refusals := await refusals_of(run.answers, lambda answer: checking.check(frames[answer.key], answer)):
+            return refusals
+        try:
+            await checking.recheck(root)
+        except RunFailure as error:
+            if refusable:
+                return [Refusal(error.code, str(error))]
+            for frame in root.walk():  # A cancel is never refused, but nothing may go on unjudged.
+                frame.denials = dict.fromkeys((answer.key for answer in frame.answers), str(error))
+                frame.halted = str(error) if frame.path else None
+        return partial(self._advance, root)
+
+    async def close(self) -> None:
+        for member in self._agent.family():
+            await member.model.close()
+
+    async def _advance(self, root: Frame) -> Ending:
+        tree, run = root.tree, root.tree.run
+        await _pick_up(root, run.carry or Frozen())
+        ending = await advance(root)
+        if ending.cancelled:
+            return ending
+        carry = root.freeze(ending)
+        if tree.budget.used:
+            carry["used"] = tree.budget.used
+        if tree.questions:
+            carry["questions"] = tree.questions
+        if tree.suspensions:
+            await run.emit(tree.suspensions)
+        metadata = {QUESTIONS_KEY: tree.questions} if tree.questions else None
+        return replace(ending, carry=carry or None, inner=_inner_calls(ending.pauses), metadata=metadata)
+
+
+async def _fail(error: RunFailure) -> Ending:
+    raise error
+
+
+async def _pick_up(root: Frame, carry: Frozen) -> None:
+    """Bring back what the whole tree shares: its questions, its budget, and changes to the state that were lost."""
+    tree, run, limits = root.tree, root.tree.run, root.agent.limits
+    tree.questions, used = list(carry.get("questions", ())), carry.get("used")
+    for answer in run.answers:
+        if answer.pause.kind == "limit":
+            tree.declined = tree.declined or answer.cancelled or not answer.payload["approved"]
+            used = None
+        elif contract := answer.pause.prompt.contract:
+            asked = AnsweredQuestion(name=contract["name"], version=contract["version"], request=contract["request"])
+            tree.questions.append(
+                {**asked, "cancelled": True} if answer.cancelled else {**asked, "answer": answer.payload}
+            )
+    if tree.new_turn:
+        root.asked, used = [], None
+    elif not root.asked and root.agent.questions:
+        root.asked = _asked_in_history(root)
+    if limits is not None:
+        given = limits if isinstance(limits, Limits) else await call_developer(limits, root.context())
+        tree.budget = Budget(given, used)
+    if results := run.admission.results:
+        # Only for the latest calls: the client's state has moved on since older ones.
+        latest = next((message for message in reversed(root.messages) if message["role"] == "assistant"), None)
+        for call in latest.get("toolCalls", ()) if latest else ():
+            if call["id"] in results and (changes := results[call["id"]].data.get("state")):
+                tree.state.apply(changes)
+    await tree.state.send()
+
+
+def _asked_in_history(root: Frame) -> list[str]:
+    """A turn that a frontend tool split in two has no seal to count its questions."""
+    start = max((i for i, message in enumerate(root.messages) if message["role"] == "user"), default=0)
+    calls = HistoryCalls(root.messages[start:]).by_id.values()
+    return [call.name for call in calls if call.name.startswith(QUESTION_PREFIX)]
+
+
+def _inner_calls(raised: Sequence[Pause]) -> dict[str, bool]:
+    inner: dict[str, bool] = {}
+    for pause in raised:
+        for call_id, frozen in private_of(pause).get("frames", {}).items():
+            inner |= {held[0]: False for held in frozen["held"]}
+            if pause.root and call_id != pause.root.id:
+                inner[call_id] = True
+    return inner
