@@ -10,7 +10,7 @@ from tests.rules.facts import MANAGER, REQUESTER, calls_in
 
 DAY = 86400
 
-# The first that matches tells what a result's text claims.
+# The first that matches its first line tells what a result claims.
 MEANINGS = {
     "stand-in": r'^(Result: )?\{"(approved|status)"',
     "ran": rf"^done #|^{LAST_WORD}",
@@ -26,7 +26,7 @@ MEANINGS = {
 def meaning(text):
     if text is None:
         return "waiting"
-    return next((name for name, pattern in MEANINGS.items() if re.search(pattern, text)), "nothing")
+    return next((name for name, pattern in MEANINGS.items() if re.search(pattern, text.partition("\n")[0])), "nothing")
 
 
 class Breach(NamedTuple):
@@ -158,7 +158,14 @@ class Judge:
                 return "false cause"
             return "needlessly unknown" if self._is_known(said) else None
         if claim == "running":
-            return None if starts or self._lost(call.at, inf) or self.facts.looked < said.at else "not running"
+            # A subagent, or a tool on the way to its question, is at work before it has any effect.
+            at_work = (
+                starts
+                or call.amount is None
+                or call.tool == "quote"
+                or (call.tool == "book" and self._answers_to(call))
+            )
+            return None if at_work or self._lost(call.at, inf) or self.facts.looked < said.at else "not running"
         if claim == "waiting":
             elsewhere = said.to == "thread" and self.facts.forks
             return "not waiting" if said.text is None and call.starts and before and not elsewhere else None
