@@ -10,9 +10,8 @@ from pydantic_core import to_jsonable_python
 from agui.protocol import codec
 from agui.protocol.base import PROTOCOL_VERSION
 from agui.protocol.reading import read_input
-from agui.protocol.wire import JsonObject, Readable, RunInput
+from agui.protocol.wire import Readable, RunInput
 
-Wire = JsonObject
 Content = str | Sequence[BaseModel | Readable]
 """A user's message: text, or content parts."""
 Items = Sequence[BaseModel | Readable]

@@ -108,7 +108,7 @@ def _facts(answer: Answer, interrupt_id: str) -> DecidedAnswer:
 
 def _detail(answer: Answer) -> JsonObject:
     detail = {"arguments": answer.pause.shown_arguments} if answer.pause.call else {}
-    return detail | ({} if answer.cancelled else {"payload": answer.payload})
+    return detail | ({} if answer.cancelled else {"payload": answer.accepted})
 
 
 def _shown(key: str, facts: JsonObject, detail: JsonObject | None) -> DecidedBatch:

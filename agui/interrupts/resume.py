@@ -11,6 +11,7 @@ from agui.interrupts.hashing import digest
 from agui.interrupts.pause import Call, Pause
 from agui.interrupts.payloads import normal_payload
 from agui.interrupts.seal import Scope, Seal, Sealer, Shared, argument_digest, call_tag, tag_of
+from agui.protocol import codec
 from agui.protocol.edits import AmbiguousNumber, edited_text
 from agui.protocol.wire import ResumeEntry
 
@@ -75,6 +76,11 @@ class Answer:
             return edited_text(self.pause.shown_arguments, edit)
         except AmbiguousNumber:
             return None  # `check_payload` refuses it, and says where.
+
+    @property
+    def accepted(self) -> Any:
+        """The payload as it takes effect: its edit has the digits that a browser rounded."""
+        return self.payload if self.edit is None else {**self.payload, "editedArgs": codec.loads_exact(self.edit)}
 
     @property
     def shows_edit(self) -> bool:

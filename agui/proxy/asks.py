@@ -9,9 +9,7 @@ from agui.interrupts.pause import PauseKind, Prompt
 from agui.interrupts.resume import Answer
 from agui.interrupts.schemas import rewrite
 from agui.protocol import codec
-from agui.protocol.wire import Schema
-
-Interrupt = dict[str, Any]
+from agui.protocol.wire import Interrupt, JsonObject, Readable, ResumeEntry, Schema
 
 ANY_ARGUMENTS: Schema = {"type": "object"}
 UPSTREAM_BINDINGS = "agui:upstream"
@@ -28,7 +26,7 @@ class Ask:
 
     kind: PauseKind
     prompt: Prompt
-    private: dict[str, Any]
+    private: JsonObject
     """What the answer needs. `id` is the upstream's own id of the interrupt."""
     call_id: str | None = None
     action: tuple[str, Any] | None = None
@@ -68,21 +66,21 @@ def read_interrupt(interrupt: Interrupt) -> Ask:
     return ask
 
 
-def resume_entry(answer: Answer) -> dict[str, Any]:
+def resume_entry(answer: Answer) -> ResumeEntry:
     private = answer.pause.private
-    entry = {"interruptId": private["id"], "status": "cancelled" if answer.cancelled else "resolved"}
+    entry: ResumeEntry = {"interruptId": private["id"], "status": "cancelled" if answer.cancelled else "resolved"}
     if "metadata" in private:
         entry["metadata"] = private["metadata"]
-    payload = answer.payload
+    payload = answer.accepted
     if answer.cancelled or payload is None:
         return entry
     if answer.pause.kind != "approval":
-        return entry | {"payload": payload}
+        return {**entry, "payload": payload}
     if private.get("bare"):
         payload = payload["approved"]
     elif private.get("noReason"):
         payload = {key: value for key, value in payload.items() if key != "reason"}
-    return entry | {"payload": payload}
+    return {**entry, "payload": payload}
 
 
 def read_deadline(text: Any) -> float | None:
@@ -93,7 +91,7 @@ def read_deadline(text: Any) -> float | None:
     return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
 
 
-def with_definitions(part: Any, root: Schema) -> Schema:
+def with_definitions(part: object, root: Schema) -> Schema:
     """A subschema that stands alone: it takes along the definitions that it may refer to."""
     if not isinstance(part, dict):
         return {}
@@ -166,7 +164,7 @@ def _branch(schema: Schema, approved: bool) -> Schema | None:
     return None
 
 
-def _set_aside(metadata: dict[str, Any]) -> dict[str, Any] | None:
+def _set_aside(metadata: JsonObject) -> JsonObject | None:
     """Bindings under the keys that ours will take move to a key of their own. All else stays where it is."""
     kept = {key: value for key, value in metadata.items() if key not in _BINDINGS}
     if theirs := {key: metadata[key] for key in _BINDINGS if key in metadata}:
@@ -174,7 +172,7 @@ def _set_aside(metadata: dict[str, Any]) -> dict[str, Any] | None:
     return kept or None
 
 
-def _tanstack_continuation(interrupt: Interrupt) -> dict[str, Any] | None:
+def _tanstack_continuation(interrupt: Readable) -> JsonObject | None:
     """TanStack's server remembers nothing of a question, and wants a copy of it back with the answer."""
     metadata = interrupt.get("metadata") or {}
     binding = metadata.get(_TANSTACK_BINDING)

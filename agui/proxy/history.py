@@ -5,11 +5,10 @@ import re
 import secrets
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from typing import Any
+from typing import cast
 
 from agui.interrupts.pause import Call
-
-Message = dict[str, Any]
+from agui.protocol.wire import Content, Message, ToolCall
 
 UNKNOWN_OUTCOME = "The outcome of this call is unknown. Do not assume that it ran, or that it did not."
 
@@ -51,16 +50,16 @@ def for_upstream(
     forwarded: list[Message] = []
     for message, results in _turns(messages):
         if not message.keys() <= _FIELDS:
-            message = {key: value for key, value in message.items() if key in _FIELDS}
+            message = _only(message, _FIELDS)
         if "toolCalls" not in message:
             forwarded.append(message)
             continue
-        calls, answers = [], []
+        calls: list[ToolCall] = []
+        answers: list[Message] = []
         for call, result in zip(message["toolCalls"], results, strict=True):
             sent_id = upstream_id(call["id"])
             if sealed := open_calls.pop(call["id"], None):
-                function = {"name": sealed.name, "arguments": sealed.arguments}
-                calls.append({**call, "id": sent_id, "function": function})
+                calls.append({**call, "id": sent_id, "function": {"name": sealed.name, "arguments": sealed.arguments}})
                 continue
             if sent_id in reserved:
                 # An upstream finds the approved call by its id, so no other call may wear it.
@@ -69,13 +68,21 @@ def for_upstream(
                 repairs["unanswered-call"] += 1
                 result = {"id": f"closed-{call['id']}", "role": "tool", "content": UNKNOWN_OUTCOME}
             calls.append({**call, "id": sent_id})
-            answer = {key: value for key, value in result.items() if key in _RESULT_FIELDS}
+            answer = _only(result, _RESULT_FIELDS)
             if "subagentRunId" in message:  # LangGraph sets a subagent's messages aside, so the two must agree.
                 answer["subagentRunId"] = message["subagentRunId"]
             answers.append(answer | {"toolCallId": sent_id, "content": _inert(answer.get("content", ""))})
         forwarded.append({**message, "toolCalls": calls})
         forwarded += answers
     return forwarded
+
+
+def without_calls(message: Message) -> Message:
+    return _only(message, message.keys() - {"toolCalls"})
+
+
+def _only(message: Message, fields: Collection[str]) -> Message:
+    return cast(Message, {key: value for key, value in message.items() if key in fields})
 
 
 def _turns(messages: Sequence[Message]) -> list[tuple[Message, list[Message | None]]]:
@@ -89,7 +96,7 @@ def _turns(messages: Sequence[Message]) -> list[tuple[Message, list[Message | No
                 seat[0][seat[1]] = message
         elif role != "activity":
             if "toolCalls" in message and not (role == "assistant" and message["toolCalls"]):
-                message = {key: value for key, value in message.items() if key != "toolCalls"}
+                message = without_calls(message)
             results: list[Message | None] = []
             for call in message.get("toolCalls", ()):
                 seats[call["id"]] = (results, len(results))
@@ -98,7 +105,7 @@ def _turns(messages: Sequence[Message]) -> list[tuple[Message, list[Message | No
     return turns
 
 
-def _inert(content: str | list[dict[str, Any]]) -> str | list[dict[str, Any]]:
+def _inert(content: Content) -> Content:
     """A result that some framework would obey is quoted, so that it stays text for the model."""
     if isinstance(content, str):
         return _QUOTED + content if _is_command(content) else content

@@ -8,8 +8,8 @@ from agui.interrupts.pause import Prompt
 from agui.interrupts.refusal import Refusal
 from agui.interrupts.resume import Answer
 from agui.protocol import codec
-from agui.protocol.wire import Schema
-from agui.proxy.asks import ANY_ARGUMENTS, Ask, Interrupt, read_deadline, with_definitions
+from agui.protocol.wire import Event, Interrupt, JsonObject, Schema
+from agui.proxy.asks import ANY_ARGUMENTS, Ask, read_deadline, with_definitions
 
 _INTERRUPT_ID = re.compile(r"[0-9a-f]{32}")
 _CANCELLED = "The user cancelled this call, so it was not run. Do not try it again unless they ask."
@@ -25,7 +25,7 @@ def was_asked(answer: Answer) -> bool:
     return "via" in answer.pause.private
 
 
-def read_interrupts(interrupts: Sequence[Interrupt], announced: Sequence[dict[str, Any]]) -> list[Ask]:
+def read_interrupts(interrupts: Sequence[Interrupt], announced: Sequence[Event]) -> list[Ask]:
     """From the outcome's interrupts if there are any, or else from the `on_interrupt` events."""
     natives = [raw if isinstance(raw := event.get("rawEvent"), dict) else {} for event in announced]
     schemas = {str(native.get("id")): native.get("response_schema") for native in natives}
@@ -55,9 +55,9 @@ def check(answer: Answer) -> None:
         raise Refusal("invalid-payload", f"This call cannot be {verb}.", path=("approved",))
 
 
-def resume_fields(answers: Sequence[Answer], forwarded_props: dict[str, Any]) -> dict[str, Any]:
+def resume_fields(answers: Sequence[Answer], forwarded_props: JsonObject) -> JsonObject:
     """The fields of a request that resumes the graph."""
-    values: dict[str, Any] = {}
+    values: JsonObject = {}
     for answer in sorted(answers, key=lambda answer: answer.pause.private.get("at", 0)):
         private = answer.pause.private
         if "at" in private:
@@ -77,7 +77,7 @@ def resume_fields(answers: Sequence[Answer], forwarded_props: dict[str, Any]) ->
     return {"forwardedProps": forwarded_props | {"command": command}}
 
 
-def _value_of(event: dict[str, Any], native: dict[str, Any]) -> Any:
+def _value_of(event: Event, native: JsonObject) -> Any:
     value = native.get("value", event.get("value"))
     if "value" not in native and isinstance(value, str):
         try:
@@ -87,7 +87,7 @@ def _value_of(event: dict[str, Any], native: dict[str, Any]) -> Any:
     return value
 
 
-def _read(value: Any, private: dict[str, Any], schema: Schema | None) -> list[Ask]:
+def _read(value: Any, private: JsonObject, schema: Schema | None) -> list[Ask]:
     match value:
         case {"action_requests": [_, *_] as actions, "review_configs": list(configs)} if _are_actions(actions):
             by_name = {str(config.get("action_name")): config for config in configs if isinstance(config, dict)}
@@ -122,7 +122,7 @@ def _are_actions(actions: Sequence[Any]) -> bool:
     )
 
 
-def _approval(action: dict[str, Any], private: dict[str, Any], config: dict[str, Any]) -> Ask:
+def _approval(action: JsonObject, private: JsonObject, config: JsonObject) -> Ask:
     allowed = config.get("allowed_decisions")
     allowed = allowed if isinstance(allowed, list) else ["approve", "edit", "reject"]
     arguments = config.get("args_schema")
@@ -134,10 +134,10 @@ def _approval(action: dict[str, Any], private: dict[str, Any], config: dict[str,
     )
 
 
-def _config_in(schema: Schema) -> dict[str, Any]:
+def _config_in(schema: Schema) -> JsonObject:
     """In per-call mode, the decisions and the tool's schema are found only in the schema of the answer."""
     definitions = schema.get("$defs", {})
-    config: dict[str, Any] = {}
+    config: JsonObject = {}
     match schema:
         case {"discriminator": {"mapping": dict(decisions)}}:
             config["allowed_decisions"] = list(decisions)
@@ -150,15 +150,15 @@ def _config_in(schema: Schema) -> dict[str, Any]:
     return config
 
 
-def _decision(answer: Answer) -> dict[str, Any]:
+def _decision(answer: Answer) -> JsonObject:
     allowed = answer.pause.private["allowed"]
     call = answer.pause.call
     assert call is not None
     if not answer.cancelled and answer.payload["approved"]:
-        edited = answer.payload.get("editedArgs")
+        edited = answer.accepted.get("editedArgs")
         if edited is None and ("approve" in allowed or "edit" not in allowed):
             return {"type": "approve"}
-        arguments = codec.loads(call.arguments or "{}") if edited is None else edited
+        arguments = codec.loads_exact(call.arguments or "{}") if edited is None else edited
         return {"type": "edit", "edited_action": {"name": call.name, "args": arguments}}
     message = _CANCELLED if answer.cancelled else answer.payload.get("reason")
     if "reject" not in allowed and "respond" in allowed:

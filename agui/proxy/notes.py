@@ -6,10 +6,11 @@ A resume works without it. It tells a repeated interrupt from a new one, and an 
 import hashlib
 import logging
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any, Literal
+from typing import Literal
 
 from agui.interrupts.pause import MAX_LIFETIME, now_micros
 from agui.protocol import codec
+from agui.protocol.wire import JsonObject
 from agui.stores.base import Entry, Store, StoreError
 
 logger = logging.getLogger("agui.proxy")
@@ -18,7 +19,7 @@ VERSION = 1
 _LIFETIME = MAX_LIFETIME + 2 * 24 * 3600  # Longer than any claim, so that a generation is never used twice.
 
 
-def digest(*parts: Any) -> str:
+def digest(*parts: object) -> str:
     return hashlib.sha256(codec.dumps(parts)).hexdigest()[:32]
 
 
@@ -79,17 +80,17 @@ class Notes:
     async def keep_latest(self, thread: str, batch: str | None, ids: list[str]) -> None:
         await self._write(f"proxy:latest:{thread}", {"batch": batch, "ids": ids})
 
-    async def _read(self, *keys: str) -> list[dict[str, Any]]:
+    async def _read(self, *keys: str) -> list[JsonObject]:
         """The fields of each note; none for one that is missing or cannot be read."""
         try:
             values = await self._store.get(keys)
         except StoreError as error:
             logger.warning("could not read a note from the store: %s", error)
             return [{} for _ in keys]
-        notes: list[dict[str, Any]] = [codec.loads(value) if value else {} for value in values]
+        notes: list[JsonObject] = [codec.loads(value) if value else {} for value in values]
         return [fields if fields.pop("v", None) == VERSION else {} for fields in notes]
 
-    async def _write(self, key: str, fields: dict[str, Any]) -> None:
+    async def _write(self, key: str, fields: JsonObject) -> None:
         try:
             await self._store.write({key: Entry(codec.dumps({"v": VERSION} | fields), _LIFETIME)})
         except StoreError as error:

@@ -2,14 +2,12 @@
 
 import uuid
 from collections import Counter
-from typing import Any
 
 from pydantic.alias_generators import to_camel
 
 from agui.protocol import codec
 from agui.protocol.events import EVENT_MODELS
-
-Event = dict[str, Any]
+from agui.protocol.wire import JsonObject
 
 _THINKING = {
     "THINKING_START": "REASONING_START",
@@ -28,7 +26,7 @@ class OlderForms:
         self._repairs = repairs
         self._thinking_ids: dict[str, str] = {}
 
-    def upgrade(self, event: Event) -> Event:
+    def upgrade(self, event: JsonObject) -> JsonObject:
         kind = event["type"]
         if kind in _THINKING:
             event = self._name_thinking(event)
@@ -50,7 +48,7 @@ class OlderForms:
             return event | {"threadId": "", "runId": ""}  # The client gets its own ids, whatever these were.
         return event
 
-    def _name_thinking(self, event: Event) -> Event:
+    def _name_thinking(self, event: JsonObject) -> JsonObject:
         """0.x reasoning has no ids: there is one span and one message open at a time."""
         self._repairs["older-form"] += 1
         family, _, step = event["type"].rpartition("_")
@@ -61,8 +59,8 @@ class OlderForms:
         return event | {"role": "reasoning"} if event["type"] == "REASONING_MESSAGE_START" else event
 
 
-def _changes_for(event: Event) -> Event:
-    changes: Event = {}
+def _changes_for(event: JsonObject) -> JsonObject:
+    changes: JsonObject = {}
     match event["type"]:
         case "REASONING_MESSAGE_START" if event.get("role") != "reasoning":
             changes["role"] = "reasoning"
@@ -83,7 +81,7 @@ def _changes_for(event: Event) -> Event:
     return changes
 
 
-def _is_content(content: Any) -> bool:
+def _is_content(content: object) -> bool:
     if isinstance(content, list):
         return bool(content) and all(
             isinstance(part, dict) and (part.get("type") == "text" or "source" in part) for part in content
@@ -91,7 +89,7 @@ def _is_content(content: Any) -> bool:
     return isinstance(content, str)
 
 
-def _outcome_of_draft(event: Event) -> Event:
+def _outcome_of_draft(event: JsonObject) -> JsonObject:
     """The draft had `outcome: "interrupt"`, with the interrupt or interrupts beside it."""
     if event["outcome"] != "interrupt":
         return {"type": event["outcome"]}

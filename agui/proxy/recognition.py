@@ -25,7 +25,7 @@ _FIT_FOR_A_URL = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
 _UNNAMED_GRAPH = "LangGraph"
 
 
-def adapt(agent: Any, name: str | None = None) -> Source | None:
+def adapt(agent: object, name: str | None = None) -> Source | None:
     """A source for a Pydantic AI agent, a compiled LangGraph graph or an OpenAI Agents SDK agent; otherwise None.
 
     `name` is used if the agent has no name of its own that fits in a URL.

@@ -15,7 +15,7 @@ from agui.interrupts.resume import Answer
 from agui.ledger import outcomes
 from agui.ledger.outcomes import Settled, result_event
 from agui.protocol import codec
-from agui.protocol.wire import Event
+from agui.protocol.wire import Event, Interrupt, JsonObject, Outcome
 from agui.proxy import failures, langgraph_asks
 from agui.proxy.asks import Ask, read_interrupt
 from agui.proxy.failures import NotDelivered, UpstreamError, UpstreamFailure
@@ -33,7 +33,7 @@ from agui.runtime.whole_stream import run_once
 
 logger = logging.getLogger("agui.proxy")
 
-Exchange = Callable[[dict[str, Any], Run], AsyncGenerator[list[Any], None]]
+Exchange = Callable[[JsonObject, Run], AsyncGenerator[list[Any], None]]
 
 CARRY_VERSION = 1
 LINGER_SECONDS = 2.0
@@ -196,7 +196,7 @@ class Relay:
             else:
                 return await self._ending(stream, request, asked_at=asked_at)
 
-    async def _stream(self, request: dict[str, Any], *, resumed: bool) -> Repair:
+    async def _stream(self, request: JsonObject, *, resumed: bool) -> Repair:
         stream = Repair(self._repairs, raw_events=self._settings.raw_events)
         loop = asyncio.get_running_loop()
         try:
@@ -234,14 +234,14 @@ class Relay:
                 await self._emit(self._tracker.translate(events[start:at]))
                 snapshot = Reconciled(event["messages"], self._run.transcript(), self._tracker, resumed=resumed)
                 self._unheard = bool(snapshot.unheard)
-                await self._emit([*snapshot.events, event | {"messages": snapshot.messages}])
+                await self._emit([*snapshot.events, {**event, "messages": snapshot.messages}])
                 start = at + 1
         if rest := self._tracker.translate(events[start:]):
             await self._emit(rest)
 
-    async def _ending(self, stream: Repair, request: dict[str, Any], *, asked_at: int) -> Ending:
-        tracker, finished = self._tracker, stream.finished or {}
-        outcome = finished.get("outcome", {})
+    async def _ending(self, stream: Repair, request: JsonObject, *, asked_at: int) -> Ending:
+        tracker, finished = self._tracker, stream.finished or Event(type="RUN_FINISHED")
+        outcome = finished.get("outcome", Outcome(type="success"))
         asks = _read_asks(outcome.get("interrupts", []), stream.custom_interrupts)
         outputs = {ask.call_id: ask.private["id"] for ask in asks if ask.kind == "client-tool"}
         asks = [ask for ask in asks if ask.kind != "client-tool"]
@@ -299,7 +299,7 @@ _NOT_RUN = outcomes.stopped(outcomes.CANCELLED, "cancelled")
 _OUT_OF_DATE = outcomes.stopped("its interrupt was out of date")
 
 
-def _read_asks(interrupts: list[dict[str, Any]], announced: list[Event]) -> list[Ask]:
+def _read_asks(interrupts: list[Interrupt], announced: list[Event]) -> list[Ask]:
     if len({interrupt["id"] for interrupt in interrupts}) < len(interrupts):
         raise UpstreamFailure("The upstream gave two interrupts the same id.", code=failures.INVALID_STREAM)
     if all(map(langgraph_asks.is_langgraph, interrupts)):

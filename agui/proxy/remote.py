@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 from agui._http import Endpoint, header_name
 from agui.protocol import codec
 from agui.protocol.sse import Frame, FrameTooLarge, SSEDecoder
+from agui.protocol.wire import JsonObject
 from agui.proxy import failures
 from agui.proxy.failures import NotDelivered, UpstreamFailure
 from agui.proxy.upstream import Upstream, as_names, check_seconds
@@ -82,7 +83,7 @@ class Remote(Upstream):
         if urlsplit(url).username and "authorization" in self._forwarded:
             raise ValueError("give the upstream's credentials in the URL or in an Authorization header, not both")
 
-    async def exchange(self, request: dict[str, Any], run: "Run") -> AsyncGenerator[list[Any], None]:
+    async def exchange(self, request: JsonObject, run: "Run") -> AsyncGenerator[list[Any], None]:
         import aiohttp
 
         headers = {key: run.headers[key] for key in self._forwarded if key in run.headers}

@@ -2,20 +2,19 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, cast
 
 from agui.protocol import codec
 from agui.protocol.chunks import CHUNK_TYPES, ChunkExpander
 from agui.protocol.events import EVENT_MODELS
 from agui.protocol.ordering import OrderError, StreamState
 from agui.protocol.reading import EventError, event_to_wire
+from agui.protocol.wire import Event, JsonObject, Usage
 from agui.proxy.failures import INVALID_STREAM, UpstreamFailure, reported_failure
 from agui.proxy.older_forms import OlderForms
 
-Event = dict[str, Any]
-
 _DELTAS = frozenset({"TEXT_MESSAGE_CONTENT", "TOOL_CALL_ARGS", "REASONING_MESSAGE_CONTENT"})
-_MISSING_STARTS = {
+_MISSING_STARTS: dict[str, Event] = {
     "TEXT_MESSAGE_CONTENT": {"type": "TEXT_MESSAGE_START", "role": "assistant"},
     "REASONING_MESSAGE_CONTENT": {"type": "REASONING_MESSAGE_START", "role": "reasoning"},
 }
@@ -28,7 +27,7 @@ class Repair:
     def __init__(self, repairs: Counter[str], *, raw_events: bool = False) -> None:
         self.finished: Event | None = None
         self.failure: UpstreamFailure | None = None
-        self.usage: list[dict[str, Any]] = []
+        self.usage: list[Usage] = []
         self.custom_interrupts: list[Event] = []
         """LangGraph's `on_interrupt` events. A client that saw one would answer it around the seal."""
         self.only_text = False
@@ -59,7 +58,7 @@ class Repair:
                         and delta
                         and (len(event) == 3 or _has_only_valid_extras(event))
                     ):
-                        events.append(event)
+                        events.append(event)  # type: ignore[arg-type]  # Checked above; a cast is a call.
                         continue
                 self._text, self.only_text = self, False
                 self._read(event, events)
@@ -79,7 +78,7 @@ class Repair:
             self._order(closing, events)
         return events
 
-    def _read(self, given: Any, events: list[Event]) -> None:
+    def _read(self, given: object, events: list[Event]) -> None:
         if given == _DONE:
             self._repairs["done-marker"] += 1
             return
@@ -87,19 +86,19 @@ class Repair:
             raise UpstreamFailure("The upstream sent something that is not an AG-UI event.", code=INVALID_STREAM)
         if given["type"] == "RAW" and not self._raw_events:
             return
-        event = self._older_forms.upgrade(given)
-        kind = event["type"]
+        upgraded = self._older_forms.upgrade(given)
+        kind = upgraded["type"]
         if not self._started and kind not in ("RUN_STARTED", "RUN_ERROR"):
             self._repairs["before-run-started"] += 1
         if kind not in EVENT_MODELS:
-            if codec.is_too_deep(event):
+            if codec.is_too_deep(upgraded):
                 raise EventError(f"It is nested more than {codec.MAX_DEPTH} levels deep.")
-            events.append(event)
+            events.append(cast(Event, upgraded))  # Of a later version. It is passed on unread.
             return
         if kind == "RUN_STARTED":
             self._start_run()
             return
-        event = event_to_wire(event)
+        event = event_to_wire(upgraded)
         if kind == "CUSTOM" and event["name"] == "on_interrupt":
             self.custom_interrupts.append(event)
             return
@@ -145,8 +144,10 @@ class Repair:
         kind = event["type"]
         if error.rule == "not-open" and kind in _MISSING_STARTS:
             self._repairs["missing-start"] += 1
-            address = {key: event[key] for key in ("messageId", "subagentRunId") if key in event}
-            self._order(_MISSING_STARTS[kind] | address, events)
+            start = _MISSING_STARTS[kind] | {"messageId": event["messageId"]}
+            if "subagentRunId" in event:
+                start["subagentRunId"] = event["subagentRunId"]
+            self._order(start, events)
             self._order(event, events)
         elif error.rule == "not-open" and kind.endswith(("_END", "_FINISHED")):
             self._repairs["stray-end"] += 1
@@ -165,7 +166,7 @@ class Repair:
             self.finished = event
 
 
-def _has_only_valid_extras(event: Event) -> bool:
+def _has_only_valid_extras(event: JsonObject) -> bool:
     timestamp = event.get("timestamp")
     stamped = type(timestamp) is int and 0 <= timestamp < 2**53
     return len(event) == 3 + stamped + (type(event.get("metadata")) is dict)

@@ -3,13 +3,13 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
 
 from agui.interrupts.refusal import RunFailure
 from agui.interrupts.resume import Answer
+from agui.protocol.wire import JsonObject, Message, ResumeEntry
 from agui.proxy import langgraph_asks
 from agui.proxy.asks import resume_entry
-from agui.proxy.history import Message, for_upstream, upstream_id
+from agui.proxy.history import for_upstream, upstream_id
 from agui.runtime.run import Run
 
 MAX_CLASHES = 32
@@ -20,7 +20,7 @@ _JUMPS = ("nodename", "checkpointid")
 """Keys by which they start at another step, which may lie past an approval."""
 
 
-def refuse_unsealed_answers(props: Any) -> None:
+def refuse_unsealed_answers(props: object) -> None:
     for key, value in props.items() if isinstance(props, dict) else ():
         if _plain(key) in _ANSWERS and value not in (None, {}, []):
             message = f"forwardedProps.{_plain(key)} is not accepted. Answer an interrupt with an entry in `resume`."
@@ -56,7 +56,7 @@ class Requests:
         self.clashing.append(name)
         return len(self.tools) < len(declared)
 
-    def to_go_on(self, thread: str) -> dict[str, Any]:
+    def to_go_on(self, thread: str) -> JsonObject:
         """A request without answers, for the conversation as it now stands."""
         run = self._run
         messages = run.transcript() if self._sent or run.answers else run.messages
@@ -68,7 +68,7 @@ class Requests:
             request["parentRunId"] = run.request["parentRunId"]
         return request
 
-    def to_resume(self, carry: dict[str, Any]) -> dict[str, Any]:
+    def to_resume(self, carry: JsonObject) -> JsonObject:
         run = self._run
         waiting = [*(answer.pause.call for answer in run.answers if answer.pause.call), *run.held]
         unseen = [answer.pause.private["call"] for answer in run.answers if "call" in answer.pause.private]
@@ -85,7 +85,7 @@ class Requests:
             return request | {"forwardedProps": props} | langgraph_asks.resume_fields(run.answers, props)
         return request | {"resume": [*map(resume_entry, run.answers), *_outputs(carry.get("outputs", {}), messages)]}
 
-    def _request(self, thread: str, messages: list[Message]) -> dict[str, Any]:
+    def _request(self, thread: str, messages: list[Message]) -> JsonObject:
         run = self._run
         self._sent += 1
         state = run.current_state()
@@ -107,7 +107,7 @@ def _misplaces_results(answers: Sequence[Answer]) -> bool:
     return "tanstack" in private or ("microsoft" in private and not all(answer.cancelled for answer in answers))
 
 
-def _outputs(interrupts: dict[str, str], messages: Sequence[Message]) -> list[dict[str, Any]]:
+def _outputs(interrupts: dict[str, str], messages: Sequence[Message]) -> list[ResumeEntry]:
     """TanStack's server asks for a frontend tool's output with an interrupt, which the tool's result answers."""
     results = {
         upstream_id(message["toolCallId"]): message["content"] for message in messages if "toolCallId" in message

@@ -2,12 +2,11 @@
 
 from collections.abc import Collection, Sequence
 from itertools import takewhile
-from typing import Any
 
 from agui.interrupts.pause import Call
 from agui.ledger.outcomes import STATUS_KEY
-from agui.protocol.wire import Event
-from agui.proxy.history import Message, calls_of, fresh_id, upstream_id
+from agui.protocol.wire import Event, Message, ToolCall
+from agui.proxy.history import calls_of, fresh_id, upstream_id, without_calls
 from agui.proxy.tracking import CONFIRMATION_TOOL, Tracker
 
 
@@ -59,7 +58,7 @@ class Reconciled:
         if calls:
             self.messages.append(message | {"toolCalls": calls})
         elif message.get("content"):
-            self.messages.append({key: value for key, value in message.items() if key != "toolCalls"})
+            self.messages.append(without_calls(message))
 
     def _name(self, at: int, message: Message, call: Call) -> str | None:
         given = upstream_id(call.id)
@@ -86,17 +85,21 @@ class Reconciled:
             return
         result = message | {"toolCallId": ours}
         if shown := self._results.get(ours):
-            result |= {key: shown[key] for key in ("content", "metadata") if key in shown}
+            for key in ("content", "metadata"):
+                if key in shown:
+                    result[key] = shown[key]
         elif (tracked := self._tracker.calls.get(ours)) and not tracked.answered:
             event: Event = {"type": "TOOL_CALL_RESULT", "messageId": message["id"], "toolCallId": ours, "role": "tool"}
-            event |= {key: message[key] for key in ("content", "subagentRunId") if key in message}
+            for name in ("content", "subagentRunId"):
+                if name in message:
+                    event[name] = message[name]
             if status := tracked.declined.status if tracked.declined else "error" if "error" in message else None:
                 event["metadata"] = result["metadata"] = message.get("metadata", {}) | {STATUS_KEY: status}
             tracked.answered = True
             self.events.append(event)
         self.messages.append(result)
 
-    def _restore(self, message: Message, calls: list[dict[str, Any]]) -> None:
+    def _restore(self, message: Message, calls: list[ToolCall]) -> None:
         for at, kept in enumerate(self.messages):
             if kept["id"] == message["id"]:
                 self.messages[at] = kept | {"toolCalls": [*kept.get("toolCalls", ()), *calls]}

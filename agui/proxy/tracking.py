@@ -14,7 +14,7 @@ from agui.interrupts.resume import Answer
 from agui.ledger import outcomes
 from agui.ledger.outcomes import STATUS_KEY, Settled, result_event
 from agui.protocol import codec
-from agui.protocol.wire import Event
+from agui.protocol.wire import Event, EventType
 from agui.proxy.history import calls_of, fresh_id, upstream_id
 from agui.runtime.run import Run
 
@@ -114,11 +114,13 @@ class Tracker:
         """Show the client a call that the upstream made without streaming it."""
         tracked = self._add(Tracked(id=self._free_id(call.id), name=call.name, deltas=[call.arguments], owner=owner))
         tracked.parent = parent or str(uuid.uuid4())
-        address = {"toolCallId": tracked.id} | ({"subagentRunId": owner} if owner else {})
+        end: Event = {"type": "TOOL_CALL_END", "toolCallId": tracked.id}
+        if owner:
+            end["subagentRunId"] = owner
         return tracked, [
-            {"type": "TOOL_CALL_START", **address, "toolCallName": call.name, "parentMessageId": tracked.parent},
-            {"type": "TOOL_CALL_ARGS", **address, "delta": call.arguments or "{}"},
-            {"type": "TOOL_CALL_END", **address},
+            {**end, "type": "TOOL_CALL_START", "toolCallName": call.name, "parentMessageId": tracked.parent},
+            {**end, "type": "TOOL_CALL_ARGS", "delta": call.arguments or "{}"},
+            end,
         ]
 
     def say(self, message_id: str, text: str) -> list[Event]:
@@ -231,12 +233,14 @@ class Tracker:
         return result
 
     def _rename_reference(self, event: Event) -> Event:
-        name = "entityId" if event.get("subtype") == "tool-call" else "parentToolCallId"
-        tracked = self._find(event[name]) if name in event else None
-        return event | {name: tracked.id} if tracked else event
+        if event.get("subtype") == "tool-call" and (tracked := self._find(event["entityId"])):
+            return {**event, "entityId": tracked.id}
+        if "parentToolCallId" in event and (tracked := self._find(event["parentToolCallId"])):
+            return {**event, "parentToolCallId": tracked.id}
+        return event
 
 
-_HANDLERS: dict[str, Callable[[Tracker, Event], Event | None]] = {
+_HANDLERS: dict[EventType, Callable[[Tracker, Event], Event | None]] = {
     "TEXT_MESSAGE_START": Tracker._start_text,
     "CUSTOM": Tracker._notice_custom,
     "TOOL_CALL_START": Tracker._start_call,

@@ -6,6 +6,7 @@ from typing import Any
 
 from agui.interrupts.pause import MAX_LIFETIME
 from agui.interrupts.resume import Answer
+from agui.protocol.wire import JsonObject
 from agui.proxy import langgraph_asks
 from agui.proxy.relay import Relay, Settings
 from agui.runtime.run import Run
@@ -29,7 +30,7 @@ class Upstream(Source):
         self._settings = Settings(raw_events, expires_in, frozenset(as_names(server_tools)))
 
     @abstractmethod
-    def exchange(self, request: dict[str, Any], run: Run) -> AsyncGenerator[list[Any], None]:
+    def exchange(self, request: JsonObject, run: Run) -> AsyncGenerator[list[Any], None]:
         """Send one request, and yield what the upstream answers as batches of JSON values."""
 
     async def run(self, run: Run) -> Ending:
@@ -38,7 +39,7 @@ class Upstream(Source):
     async def check(self, answer: Answer) -> None:
         langgraph_asks.check(answer)
 
-    def capabilities(self) -> dict[str, Any]:
+    def capabilities(self) -> JsonObject:
         return {"humanInTheLoop": {"supported": True, "interrupts": True}}
 
 

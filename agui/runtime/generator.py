@@ -166,4 +166,4 @@ def _seconds_until(timestamp: str) -> float:
 
 def _own_entry(answer: Answer) -> wire.JsonObject:
     entry = {"interruptId": answer.pause.private, "status": "cancelled" if answer.cancelled else "resolved"}
-    return entry if answer.payload is None else entry | {"payload": codec.rounded(answer.payload)}
+    return entry if answer.payload is None else entry | {"payload": codec.rounded(answer.accepted)}

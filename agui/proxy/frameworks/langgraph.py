@@ -9,6 +9,7 @@ from ag_ui_langgraph import LangGraphAgent
 from langgraph.checkpoint.memory import InMemorySaver
 
 from agui.protocol import codec
+from agui.protocol.wire import JsonObject
 from agui.proxy.frameworks.adapter_events import in_wire_form
 from agui.proxy.upstream import Upstream
 
@@ -42,7 +43,7 @@ class LangGraphSource(Upstream):
             name=name, graph=graph, enable_legacy_on_interrupt_event=False, emit_raw_events=False
         )
 
-    def exchange(self, request: dict[str, Any], run: "Run") -> AsyncGenerator[list[Any], None]:
+    def exchange(self, request: JsonObject, run: "Run") -> AsyncGenerator[list[Any], None]:
         if not isinstance(request["forwardedProps"], dict):
             request = request | {"forwardedProps": {}}  # The protocol allows any value, but the adapter does not.
         # Through JSON, since the adapter writes into the state that it is given.

@@ -16,6 +16,7 @@ from agui.interrupts.pause import DEFAULT_LIFETIME
 from agui.interrupts.refusal import RunFailure
 from agui.ledger.kept import keep
 from agui.protocol import codec
+from agui.protocol.wire import JsonObject, Message
 from agui.proxy.failures import NotDelivered
 from agui.proxy.frameworks.adapter_events import AGENT_FAILED
 from agui.proxy.frameworks.openai_agents_wire import StreamTranslator, input_content, input_items, result_of
@@ -44,8 +45,8 @@ class OpenAIAgentsSource(Upstream):
             tool.name: tool for tool in agent.tools if isinstance(tool, FunctionTool) and not tool.tool_input_guardrails
         }
 
-    async def exchange(self, request: dict[str, Any], run: "Run") -> AsyncGenerator[list[Any], None]:
-        saved: dict[str, Any] = {"tools": request["tools"], "edits": {}, "inner": []}
+    async def exchange(self, request: JsonObject, run: "Run") -> AsyncGenerator[list[Any], None]:
+        saved: JsonObject = {"tools": request["tools"], "edits": {}, "inner": []}
         if "resume" in request:
             try:
                 [stored] = await run.store.get([_KEY + request["resume"][0]["interruptId"].partition(":")[0]])
@@ -88,7 +89,7 @@ class OpenAIAgentsSource(Upstream):
             finished["outcome"] = {"type": "interrupt", "interrupts": interrupts}
         yield [finished]
 
-    def _prepare(self, saved: dict[str, Any], messages: list[dict[str, Any]]) -> Agent[Any]:
+    def _prepare(self, saved: JsonObject, messages: list[Message]) -> Agent[Any]:
         """The agent with the client's tools, and with its own taking edits."""
         results = {message["toolCallId"]: message["content"] for message in messages if message["role"] == "tool"}
         own = [
@@ -97,8 +98,8 @@ class OpenAIAgentsSource(Upstream):
         ]
         return self._agent.clone(tools=[*own, *(_client_tool(tool, results) for tool in saved["tools"])])
 
-    def _interrupt(self, interrupt_id: str, item: ToolApprovalItem, agent: Agent[Any]) -> dict[str, Any]:
-        fields: dict[str, Any] = {"approved": {"type": "boolean"}, "reason": {"type": "string"}}
+    def _interrupt(self, interrupt_id: str, item: ToolApprovalItem, agent: Agent[Any]) -> JsonObject:
+        fields: JsonObject = {"approved": {"type": "boolean"}, "reason": {"type": "string"}}
         if item.agent is agent and (tool := self._editable.get(item.name or "")):
             fields["editedArgs"] = tool.params_json_schema
         return {
@@ -110,7 +111,7 @@ class OpenAIAgentsSource(Upstream):
         }
 
 
-async def _start(agent: Agent[Any], saved: dict[str, Any], request: dict[str, Any], deps: Any) -> RunResultStreaming:
+async def _start(agent: Agent[Any], saved: JsonObject, request: JsonObject, deps: Any) -> RunResultStreaming:
     if "resume" not in request:
         return Runner.run_streamed(agent, input_items(request["messages"], request["context"]), context=deps)
     state = await RunState.from_json(agent, saved["state"], context_override=RunContextWrapper(deps))
@@ -138,13 +139,13 @@ def _is_clients(item: ToolApprovalItem, agent: Agent[Any], client_tools: set[str
     return is_function and item.agent is agent and not item.tool_namespace and item.name in client_tools
 
 
-def _said_since(messages: list[dict[str, Any]]) -> list[dict[str, Any]]:
+def _said_since(messages: list[Message]) -> list[Message]:
     """The user's messages after the turn that paused."""
     paused = max((at for at, message in enumerate(messages) if message["role"] == "assistant"), default=len(messages))
     return [message for message in messages[paused:] if message["role"] == "user"]
 
 
-async def _save(result: RunResultStreaming, saved: dict[str, Any], run: "Run") -> str:
+async def _save(result: RunResultStreaming, saved: JsonObject, run: "Run") -> str:
     state = result.to_state().to_json(context_serializer=lambda deps: {})
     state["context"]["context"] = {}  # A caller's deps are never stored, and the SDK would copy a mapping.
     key = secrets.token_hex(16)
@@ -182,7 +183,7 @@ def _with_edits(call: CallModelData[Any], edits: dict[str, list[str]]) -> ModelI
     return ModelInputData(input=items, instructions=call.model_data.instructions)
 
 
-def _client_tool(tool: dict[str, Any], results: dict[str, Any]) -> FunctionTool:
+def _client_tool(tool: JsonObject, results: JsonObject) -> FunctionTool:
     """Needing approval is what stops the run at the call. It is invoked only when a resume brings its result."""
 
     async def invoke(context: ToolContext[Any], arguments: str) -> Any:
@@ -194,7 +195,7 @@ def _client_tool(tool: dict[str, Any], results: dict[str, Any]) -> FunctionTool:
     )
 
 
-def _usage(total: Any, earlier: Any) -> dict[str, Any]:
+def _usage(total: Any, earlier: Any) -> JsonObject:
     """A resumed state counts the paused run's tokens too, and that run has already reported them."""
     names = {"inputTokens": "input_tokens", "outputTokens": "output_tokens", "totalTokens": "total_tokens"}
     counts = {key: getattr(total, name) - getattr(earlier, name) for key, name in names.items()}

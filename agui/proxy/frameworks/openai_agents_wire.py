@@ -4,10 +4,10 @@ import uuid
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-Event = dict[str, Any]
+from agui.protocol.wire import Content, ContentPart, ContextItem, Event, JsonObject, Message
 
 
-def input_items(messages: Sequence[dict[str, Any]], context: Sequence[dict[str, Any]] = ()) -> list[Any]:
+def input_items(messages: Sequence[Message], context: Sequence[ContextItem] = ()) -> list[Any]:
     """A client's system and developer messages are left out: only the agent's instructions have that authority."""
     items: list[Any] = []
     if context:
@@ -29,14 +29,15 @@ def input_items(messages: Sequence[dict[str, Any]], context: Sequence[dict[str, 
     return items
 
 
-def input_content(content: str | list[dict[str, Any]]) -> str | list[dict[str, Any]]:
+def input_content(content: Content) -> str | list[JsonObject]:
     return content if isinstance(content, str) else [_input_part(part) for part in content]
 
 
-def _input_part(part: dict[str, Any]) -> dict[str, Any]:
-    kind, source = part["type"], part.get("source", {})
+def _input_part(part: ContentPart) -> JsonObject:
+    kind = part["type"]
     if kind == "text":
         return {"type": "input_text", "text": part["text"]}
+    source = part["source"]
     inline = source["type"] == "data"
     url = f"data:{source['mimeType']};base64,{source['value']}" if inline else source["value"]
     if kind == "image" and source["type"] != "file":
@@ -112,8 +113,12 @@ class StreamTranslator:
 
     def _start_call(self, call_id: str, name: str) -> Event:
         self._announced.add(call_id)
-        call = {"toolCallId": call_id, "toolCallName": name, "parentMessageId": self._message_id}
-        return {"type": "TOOL_CALL_START", **call}
+        return {
+            "type": "TOOL_CALL_START",
+            "toolCallId": call_id,
+            "toolCallName": name,
+            "parentMessageId": self._message_id,
+        }
 
     def _end_reasoning(self) -> Iterator[Event]:
         if self._reasoning_id is not None:

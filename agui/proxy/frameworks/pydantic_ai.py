@@ -10,6 +10,7 @@ from pydantic_ai.ui import StateDeps, StateHandler
 from pydantic_ai.ui.ag_ui import AGUIAdapter
 
 from agui.protocol import codec
+from agui.protocol.wire import JsonObject
 from agui.proxy.frameworks.adapter_events import in_wire_form
 from agui.proxy.upstream import Upstream
 
@@ -23,7 +24,7 @@ class PydanticAISource(Upstream):
         super().__init__(name, description, server_tools=tools)
         self._agent = agent
 
-    def exchange(self, request: dict[str, Any], run: "Run") -> AsyncGenerator[list[Any], None]:
+    def exchange(self, request: JsonObject, run: "Run") -> AsyncGenerator[list[Any], None]:
         deps = self._state_deps() if run.caller.deps is None else run.caller.deps
         if not isinstance(deps, StateHandler):
             request = request | {"state": {}}  # The adapter would warn on every run that it has nowhere to put it.
