@@ -1,6 +1,6 @@
 """A run as its source sees it: who asks for what, and what the gate made of that. Neither ever changes."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic
 
@@ -28,12 +28,16 @@ class Caller(Generic[Deps]):
 
     id: str
     deps: Deps = None  # type: ignore[assignment]
+    roles: Collection[str] = frozenset()
+    """What `role:NAME` and your rules look at. Kept as a frozenset."""
 
     def __post_init__(self) -> None:
         # Applications pass their user's primary key, which is often a number or a UUID.
         if self.id is None or self.id == "":
             raise ValueError("Caller needs an id")
         object.__setattr__(self, "id", str(self.id))
+        # One name is one role: in text, `"admin" in roles` would hold for "not-admin" too.
+        object.__setattr__(self, "roles", frozenset([self.roles] if isinstance(self.roles, str) else self.roles or ()))
 
 
 ANONYMOUS: Caller = Caller("anonymous")
