@@ -52,3 +52,26 @@ def generator():
 
 
 SOURCES = {make.__name__: make for make in (approval, question, subagent_at_a_limit, generator)}
+
+
+def twins():
+    return desk(refund(id="call_0"))
+
+
+def crowd():
+    return desk(*(refund(f"A{number}") for number in range(33)))
+
+
+def three_calls(limits=None):
+    agent = Agent("desk", model=calls_then_report(refund("A1"), refund("B2"), refund("C3")), limits=limits)
+    ran = []
+
+    @agent.tool
+    async def issue_refund(order_id: str, amount: int) -> str:
+        ran.append((order_id, amount))
+        return f"refunded {amount}"
+
+    return agent, ran
+
+
+SOURCES |= {make.__name__: make for make in (twins, crowd, three_calls)}
