@@ -1,7 +1,7 @@
 """When a call needs a person, what they are shown, and who may answer."""
 
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, get_origin
 
@@ -21,15 +21,15 @@ class Approval:
     `caller` is whoever answers, and `requester` is whose run it is.
     """
 
-    when: Callable[..., Any] | None = None
+    when: Callable[..., object] | None = None
     """Ask only if this is true. If it raises, the call is asked about."""
-    message: str | Callable[..., Any] | None = None
+    message: str | Callable[..., str | Awaitable[str | None] | None] | None = None
     """In text, `{name}` stands for that argument, and may have a format, as in `{amount:.2f}`."""
     editable: bool | Collection[str] = True
     """Whether the approver may change the arguments, or which of them."""
     expires_in: float | None = None
     """Seconds. Without it the seal lasts 24 hours, and no `expiresAt` is sent."""
-    approver: Callable[..., Any] | None = None
+    approver: Callable[..., object] | None = None
     """Who may answer. Without it, only the caller whose run it is."""
     approve_payload: Any = None
     """The type of a value that must come with an approval. The tool finds it in `ctx.approval.payload`."""

@@ -17,6 +17,7 @@ from agui.interrupts.pause import Call
 from agui.interrupts.payloads import fault
 from agui.interrupts.refusal import Refusal
 from agui.interrupts.resume import Answer
+from agui.protocol.codes import RefusalCode
 
 
 async def check(frame: Frame, answer: Answer) -> None:
@@ -101,7 +102,7 @@ async def _ask_hooks(frame: Frame, scratch: Frame) -> None:
                     frame.denials[edited.id] = why
 
 
-def _read(shape: Shape | None, value: Any, code: str, *under: str) -> None:
+def _read(shape: Shape | None, value: Any, code: RefusalCode, *under: str) -> None:
     try:
         if shape is not None:
             shape.read(value)

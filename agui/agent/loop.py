@@ -19,6 +19,7 @@ from agui.interrupts.pause import Call
 from agui.interrupts.refusal import RunFailure
 from agui.ledger import outcomes
 from agui.ledger.outcomes import Settled
+from agui.protocol.codes import ErrorCode
 from agui.runtime.source import Ending
 
 DEFAULT_MAX_STEPS = 25
@@ -112,7 +113,8 @@ class Loop:
     def _conclude(self, text: str, final: Draft | None) -> Ending | None:
         """The frame's result, or None after telling the model what is still missing."""
         self._frame.text = text
-        output, code = self._agent.output, "invalid-output"
+        output = self._agent.output
+        code: ErrorCode = "invalid-output"
         if unasked := unasked_questions(self._frame, self._hidden):
             problem, code = f"You must call {unasked[0]} before you finish.", "question-not-asked"
         elif output is None:
@@ -131,7 +133,7 @@ class Loop:
         self._send_back(problem, code, final)
         return None
 
-    def _send_back(self, feedback: str, code: str, answering: Draft | None = None) -> None:
+    def _send_back(self, feedback: str, code: ErrorCode, answering: Draft | None = None) -> None:
         frame = self._frame
         self._attempt += 1
         if self._attempt > self._agent.max_retries:

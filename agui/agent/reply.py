@@ -15,6 +15,7 @@ from agui.interrupts.pause import Call
 from agui.interrupts.refusal import RunFailure
 from agui.models.base import CallArguments, CallStart, Delta, Model, ModelError, ModelRequest, Reasoning, Usage
 from agui.protocol import wire
+from agui.protocol.codes import ForeignCode
 from agui.protocol.wire import Event, JsonObject, Message
 from agui.runtime.telemetry import Operation
 
@@ -107,7 +108,7 @@ class ReplyWriter:
             except RunFailure:
                 raise
             except ModelError as error:
-                raise RunFailure(str(error), code=error.code) from error
+                raise RunFailure(str(error), code=ForeignCode(error.code)) from error
             except Exception as error:
                 log.exception("the model %s failed", model.name)
                 raise RunFailure("The model failed. The server's log has the cause.", code="model-error") from error

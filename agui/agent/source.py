@@ -71,7 +71,7 @@ class AgentSource(Source):
         try:
             root = Frame.thaw(Tree(run, self._agent.state), self._agent)
         except RunFailure as error:
-            return [Refusal(error.code, str(error))] if refusable else partial(_fail, error)
+            return [error.as_refusal()] if refusable else partial(_fail, error)
         if not run.answers:
             return partial(self._advance, root)
         frames = {answer.key: frame for frame in root.walk() for answer in frame.answers}
@@ -81,7 +81,7 @@ class AgentSource(Source):
             await checking.recheck(root)
         except RunFailure as error:
             if refusable:
-                return [Refusal(error.code, str(error))]
+                return [error.as_refusal()]
             for frame in root.walk():  # A cancel is never refused, but nothing may go on unjudged.
                 frame.denials = dict.fromkeys((answer.key for answer in frame.answers), str(error))
                 frame.halted = str(error) if frame.path else None

@@ -6,6 +6,7 @@ from typing import Any
 from agui.interrupts.pause import Pause
 from agui.interrupts.refusal import Refusal
 from agui.interrupts.schemas import find_fault
+from agui.protocol.codes import RefusalCode
 from agui.protocol.edits import AmbiguousNumber, edited_text
 from agui.protocol.wire import Schema
 
@@ -27,7 +28,7 @@ def check_payload(pause: Pause, payload: Any) -> None:
     """Raise `Refusal` unless a normalised payload fits what the pause advertised."""
     prompt = pause.prompt
     if pause.kind != "approval":
-        code = "invalid-tool-output" if pause.kind == "client-tool" else "invalid-payload"
+        code: RefusalCode = "invalid-tool-output" if pause.kind == "client-tool" else "invalid-payload"
         _check(payload, prompt.response_schema, code)
         return
     if not isinstance(payload, dict) or not isinstance(payload.get("approved"), bool):
@@ -57,12 +58,12 @@ def check_payload(pause: Pause, payload: Any) -> None:
         _check(payload["payload"], branch, "invalid-payload", under=["payload"])
 
 
-def fault(code: str, path: Sequence[str | int], problem: str) -> Refusal:
+def fault(code: RefusalCode, path: Sequence[str | int], problem: str) -> Refusal:
     subject = {"invalid-edited-args": "edit", "invalid-tool-output": "tool's output"}.get(code, "answer")
     field = ".".join(map(str, path))[:200] or "it"
     return Refusal(code, f"The {subject} was not accepted: {field} {problem}.", path=path)
 
 
-def _check(value: Any, schema: Schema | None, code: str, under: Sequence[str] = ()) -> None:
+def _check(value: Any, schema: Schema | None, code: RefusalCode, under: Sequence[str] = ()) -> None:
     if schema and (found := find_fault(value, schema)):
         raise fault(code, [*under, *found[0]], found[1])

@@ -1,8 +1,9 @@
 """Why a resume was not accepted, or a run failed."""
 
 from collections.abc import Sequence
-from typing import Final
+from typing import Final, Literal, cast
 
+from agui.protocol.codes import ErrorCode, ForeignCode
 from agui.protocol.wire import JsonObject
 
 BAD_ANSWER = frozenset({"invalid-payload", "invalid-edited-args", "invalid-tool-output"})
@@ -18,7 +19,9 @@ class Refusal(Exception):
     The message is shown to the client, so it names fields but never repeats their values.
     """
 
-    def __init__(self, code: str, message: str, *, path: Sequence[str | int] = ()) -> None:
+    def __init__(
+        self, code: ErrorCode | Literal["invalid-handle"], message: str, *, path: Sequence[str | int] = ()
+    ) -> None:
         super().__init__(message)
         self.code = code
         self.path = tuple(path)
@@ -38,9 +41,13 @@ def about(interrupt_id: str, refusal: Refusal) -> Refusal:
 class RunFailure(Exception):
     """Ends the run with a `RUN_ERROR`. The message is shown to the client."""
 
-    def __init__(self, message: str, *, code: str = "run-failed") -> None:
+    def __init__(self, message: str, *, code: ErrorCode | ForeignCode = "run-failed") -> None:
         super().__init__(message)
         self.code = code
+
+    def as_refusal(self) -> Refusal:
+        """For a failure before any answer took effect. No foreign code has run by then, so the code is ours."""
+        return Refusal(cast(ErrorCode, self.code), str(self))
 
 
 class NotStarted(RunFailure):

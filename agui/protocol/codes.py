@@ -1,6 +1,9 @@
-"""The codes that this package gives its own errors. A generator's or an upstream's own code is any `str`."""
+"""The codes that this package gives its own errors. Others' are any text."""
 
-from typing import Literal
+from typing import Literal, NewType
+
+ForeignCode = NewType("ForeignCode", str)
+"""The own code of a generator, an upstream or an application's model."""
 
 RefusalCode = Literal[
     "invalid-payload",

@@ -1,13 +1,16 @@
 """The ways in which an upstream fails, as a client is told of them."""
 
-from agui.interrupts.refusal import NotStarted, RunFailure
+from typing import Final
 
-UNAVAILABLE = "upstream-unavailable"
-TIMEOUT = "upstream-timeout"
-CUT_OFF = "upstream-cut-off"
-INVALID_STREAM = "upstream-invalid-stream"
-FAILED = "upstream-error"
-UNVOUCHED = "upstream-unknown-call"
+from agui.interrupts.refusal import NotStarted, RunFailure
+from agui.protocol.codes import ForeignCode
+
+UNAVAILABLE: Final = "upstream-unavailable"
+TIMEOUT: Final = "upstream-timeout"
+CUT_OFF: Final = "upstream-cut-off"
+INVALID_STREAM: Final = "upstream-invalid-stream"
+FAILED: Final = "upstream-error"
+UNVOUCHED: Final = "upstream-unknown-call"
 
 MAX_MESSAGE_CHARACTERS = 1000
 
@@ -28,4 +31,4 @@ def reported_failure(message: str, code: str | None) -> UpstreamError:
     """An upstream words its `RUN_ERROR` for clients, so the text goes on, but never a traceback."""
     text = message.partition("Traceback (most recent call last)")[0].partition("\n    at ")[0].strip()
     text = f"The upstream failed: {text[:MAX_MESSAGE_CHARACTERS]}" if text else "The upstream failed."
-    return UpstreamError(text, code=code or FAILED)
+    return UpstreamError(text, code=ForeignCode(code) if code else FAILED)

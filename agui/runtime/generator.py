@@ -15,6 +15,7 @@ from agui.interrupts.refusal import RunFailure
 from agui.interrupts.resume import Answer
 from agui.protocol import Interrupt, RunAgentInput, codec, wire
 from agui.protocol.chunks import ChunkExpander
+from agui.protocol.codes import ForeignCode
 from agui.protocol.ordering import OrderError
 from agui.protocol.reading import EventError, event_to_wire
 from agui.protocol.wire import Event
@@ -94,7 +95,7 @@ class _Reader:
             self._run.usage[:] = event.get("usage", [])
             self._finish = event
         if event["type"] == "RUN_ERROR":
-            raise RunFailure(event["message"], code=event.get("code", "run-failed"))
+            raise RunFailure(event["message"], code=ForeignCode(event.get("code", "run-failed")))
         return events
 
     def end(self) -> list[Event]:

@@ -206,7 +206,7 @@ class RunTask:
             if not run.answers or await run.calls.had_effect():
                 raise
             # Every client has been told that its answers were taken, so each needs the pauses again.
-            return ending.refused(run, [Refusal(failure.code, str(failure))], self._sealer, ask_again=True)
+            return ending.refused(run, [failure.as_refusal()], self._sealer, ask_again=True)
         return ending.ended(run, outcome, self._sealer, operation.reference())
 
     async def _show_admission(self) -> None:

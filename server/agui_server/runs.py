@@ -6,10 +6,12 @@ import time
 from collections import Counter
 from collections.abc import Callable, Coroutine, Mapping
 from contextvars import Context
+from typing import cast
 
 from agui.dialects import choose_wire
 from agui.dialects.wire import Wire
 from agui.interrupts.refusal import Refusal
+from agui.protocol.codes import RefusalCode
 from agui.protocol.wire import RunInput
 from agui.runtime.ending import Report
 from agui.runtime.journal import Journal
@@ -92,7 +94,7 @@ class Runs:
             wire=wire or choose_wire(self._settings.dialect, headers, request),
             headers=headers,
             # After an HTTP error on a resume, clients drop the prompt but still count the pause as open.
-            busy=Refusal(no_room.code, str(no_room)) if no_room else busy,
+            busy=Refusal(cast(RefusalCode, no_room.code), str(no_room)) if no_room else busy,
         )
         feed = RunFeed(task, disconnect or task.disconnect)
         _log(task)

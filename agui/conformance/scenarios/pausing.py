@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from pydantic import BaseModel
 
@@ -16,6 +16,7 @@ from agui.interrupts.pause import Pause
 from agui.interrupts.refusal import Refusal
 from agui.models.base import ModelError, ModelRequest
 from agui.models.scripted import ScriptedModel, Step, ToolCall
+from agui.protocol.codes import RefusalCode
 from agui.runtime.run import Run
 from agui.runtime.source import Ending, Source, Start
 
@@ -96,7 +97,8 @@ class _Unavailable(AgentSource):
     async def prepare(self, run: Run) -> Start | list[Refusal]:
         if all(answer.cancelled for answer in run.answers):
             return await super().prepare(run)
-        return [Refusal(self.name.removeprefix("refusal-"), "The answer cannot be taken just now. Send it again.")]
+        code = cast(RefusalCode, self.name.removeprefix("refusal-"))
+        return [Refusal(code, "The answer cannot be taken just now. Send it again.")]
 
 
 class _Rigged(Agent):
