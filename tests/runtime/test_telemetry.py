@@ -3,7 +3,7 @@
 import json
 import subprocess
 import sys
-from contextlib import suppress
+from contextlib import asynccontextmanager, suppress
 from types import SimpleNamespace
 
 import httpx
@@ -30,6 +30,7 @@ from agui_server import Server
 
 TRACE, CALLER = "4bf92f3577b34da6a3ce929d0e0e4711", "00f067aa0ba90211"
 TRACED = {"TraceParent": f"00-{TRACE}-{CALLER}-01", "tracestate": "shop=7", "baggage": "user=ann"}
+REQUEST = {"threadId": "t", "runId": "r", "messages": [{"id": "m", "role": "user", "content": "Hi"}]}
 REFUND = ToolCall("refund", {"note": "private"})
 
 
@@ -69,13 +70,17 @@ async def approve(agent):
         await chat.approve()
 
 
-async def post(source, headers):
-    server = Server(source, store="memory://", secret="s" * 32)
-    request = {"threadId": "t", "runId": "r", "messages": [{"id": "m", "role": "user", "content": "Hi"}]}
+@asynccontextmanager
+async def served(source, **options):
+    server = Server(source, store="memory://", secret="s" * 32, **options)
     async with httpx.AsyncClient(transport=httpx.ASGITransport(server), base_url="http://localhost") as http:
-        reply = await http.post(f"/agents/{source.name}", json=request, headers=headers)
+        yield http
     await server.close()
-    assert "RUN_FINISHED" in reply.text
+
+
+async def post(source, headers):
+    async with served(source) as http:
+        assert "RUN_FINISHED" in (await http.post(f"/agents/{source.name}", json=REQUEST, headers=headers)).text
 
 
 async def test_a_resumed_run_links_to_the_paused_one(sdk):
@@ -162,6 +167,18 @@ async def test_a_run_joins_its_callers_trace(sdk):
     await post(desk("Hello."), TRACED)
     (run,) = sdk.spans("invoke_agent")
     assert (f"{run.context.trace_id:032x}", f"{run.parent.span_id:016x}") == (TRACE, CALLER)
+
+
+async def test_a_run_from_the_inbox_joins_the_answerers_trace_and_links_to_the_pause(sdk):
+    async with served(desk(REFUND, "Done."), durable=True) as http:
+        await http.post("/agents/desk", json=REQUEST)
+        (item,) = (await http.get("/agents/desk/interrupts")).json()["interrupts"]
+        answer = {"status": "resolved", "payload": {"approved": True}}
+        accepted = await http.post(f"/agents/desk/interrupts/{item['id']}", json=answer, headers=TRACED)
+        await http.get("/agents/desk", params={"runId": accepted.json()["runId"]})
+    paused, resumed = sdk.spans("invoke_agent")
+    assert (paused.parent, f"{resumed.parent.span_id:016x}") == (None, CALLER)
+    assert [link.context.span_id for link in resumed.links] == [paused.context.span_id]
 
 
 async def test_an_active_span_is_the_parent_whatever_the_headers_say(sdk):
