@@ -5,10 +5,9 @@ from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Mapping, Se
 from contextlib import aclosing, asynccontextmanager
 from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack
 
-from agui.client.errors import RunError
 from agui.client.interrupts import OpenInterrupt, resume_entries
 from agui.client.requests import Content, Items, as_json, new_id, new_request
-from agui.client.turn import Turn, TurnReader, typed
+from agui.client.turn import RunError, Turn, TurnReader, typed
 from agui.protocol import codec, wire
 from agui.protocol.fold import Fold
 from agui.protocol.inputs import ResumeEntry

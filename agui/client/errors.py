@@ -1,11 +1,6 @@
 """Why a request gave no finished turn."""
 
-from typing import TYPE_CHECKING
-
 from agui.interrupts.refusal import Refusal
-
-if TYPE_CHECKING:
-    from agui.client.turn import Turn
 
 
 class ClientError(Exception):
@@ -27,13 +22,3 @@ class HTTPError(ClientError):
 
 class StreamError(ClientError):
     """The connection failed, or the stream was cut off or broke the protocol. The conversation is as it was."""
-
-
-class RunError(ClientError):
-    """The run ended with `RUN_ERROR`. What it streamed before that is in `turn`, and in the conversation."""
-
-    def __init__(self, message: str, code: str | None, turn: "Turn") -> None:
-        super().__init__(f"{message} ({code})" if code else message)
-        self.message = message
-        self.code = code
-        self.turn = turn

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, cast
 
-from agui.client.errors import StreamError
+from agui.client.errors import ClientError, StreamError
 from agui.client.interrupts import OpenInterrupt, calls_by_id, open_interrupts
 from agui.protocol import wire
 from agui.protocol.chunks import ChunkExpander
@@ -39,6 +39,16 @@ class Turn:
     @cached_property
     def events(self) -> "list[Event]":
         return [typed(event) for event in self.wire_events]
+
+
+class RunError(ClientError):
+    """The run ended with `RUN_ERROR`. What it streamed before that is in `turn`, and in the conversation."""
+
+    def __init__(self, message: str, code: str | None, turn: Turn) -> None:
+        super().__init__(f"{message} ({code})" if code else message)
+        self.message = message
+        self.code = code
+        self.turn = turn
 
 
 def typed(event: wire.Event) -> "Event":
