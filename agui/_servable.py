@@ -8,14 +8,25 @@ from typing import Protocol
 from agui.runtime.source import HasSource, Source
 
 
-class _Named(Protocol):
-    """All that our agents share with those of every framework, none of which need be installed."""
-
+# Each framework's agent is known by a member of its own, so that none of them need be installed.
+class _PydanticAgent(Protocol):
     @property
-    def name(self) -> str | None: ...
+    def run(self) -> object: ...
 
 
-Servable = _Named | Callable[..., AsyncIterator[object]]
+class _Graph(Protocol):
+    @property
+    def astream(self) -> object: ...
+
+
+class _OpenAIAgent(Protocol):
+    @property
+    def handoffs(self) -> object: ...
+
+
+OtherServable = Source | Callable[..., AsyncIterator[object]] | _PydanticAgent | _Graph | _OpenAIAgent
+"""Apart, since a type checker infers an `Agent`'s types only if no other member of the union fits it."""
+Servable = HasSource | OtherServable
 """An `Agent`, an async generator function, a `Remote`, or an agent of a supported framework."""
 
 

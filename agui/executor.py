@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Generic, Self
 from pydantic import TypeAdapter, ValidationError
 
 from agui._in_process import local_runner, local_source
-from agui._servable import Servable
+from agui._servable import OtherServable
 from agui.agent.agent import Agent, Output
 from agui.agent.source import QUESTIONS_KEY
 from agui.client.interrupts import OpenInterrupt, open_interrupts, resume_entries
@@ -94,7 +94,7 @@ class Executor(Generic[Output]):
 
     def __init__(
         self,
-        agent: "Agent[Any, Any, Output] | Servable",
+        agent: "Agent[Any, Any, Output] | OtherServable",
         *,
         secret: str | Sequence[str] | None = None,
         store: Store | str | None = None,
