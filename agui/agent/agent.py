@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Generic, Self, get_args, overload
 
 from typing_extensions import TypeVar
 
-from agui.agent.approval import Approval
+from agui.agent.approval import Approval, approval_of
 from agui.agent.context import Context, State
 from agui.agent.definition import Definition
 from agui.agent.history import SystemMessages
@@ -16,7 +16,7 @@ from agui.agent.model_choice import ModelChoice, ModelFunction
 from agui.agent.output import Output as OutputTool
 from agui.agent.questions import QUESTION_PREFIX, Question
 from agui.agent.source import AgentSource
-from agui.agent.tools import RESERVED_PREFIX, VALID_NAME, Tool, approval_of, function_tool
+from agui.agent.tools import RESERVED_PREFIX, VALID_NAME, Tool, function_tool
 from agui.agent.values import Shape
 from agui.interrupts.pause import ClientSchemas
 from agui.models.base import Model

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Awaitable, Callable, Collection, Mapping
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from typing import Any, get_origin
 
 from agui._calling import awaited
@@ -52,6 +53,29 @@ class Decision:
     edited: bool = False
 
 
+def approval_of(setting: bool | Approval | None) -> Approval | None:
+    if setting is not None and not isinstance(setting, bool | Approval):
+        raise TypeError("approval is True, False or an Approval; for a rule, use Approval(when=...)")
+    return Approval() if setting is True else setting or None
+
+
+class ApprovalMap:
+    """Approval settings by shell patterns for tools' names. The first match wins, and a lone setting matches all."""
+
+    def __init__(self, settings: bool | Approval | Mapping[str, bool | Approval]) -> None:
+        given = settings if isinstance(settings, Mapping) else {"*": settings}
+        if not all(isinstance(pattern, str) and setting is not None for pattern, setting in given.items()):
+            raise TypeError("approvals map patterns such as 'delete_*' to True, False or an Approval")
+        self._settings = {pattern: approval_of(setting) for pattern, setting in given.items()}
+
+    def find(self, *names: str, otherwise: Approval | None = None) -> Approval | None:
+        """For a tool that is known by these names. None means that it runs unasked."""
+        for pattern, approval in self._settings.items():
+            if any(fnmatchcase(name, pattern) for name in names):
+                return approval
+        return otherwise
+
+
 def check_lifetime(seconds: float | None) -> None:
     if seconds is not None and not 0 < seconds <= MAX_LIFETIME:
         raise ValueError(f"expires_in must be above 0 and at most {MAX_LIFETIME} seconds (30 days)")
@@ -63,6 +87,7 @@ class Rule:
     def __init__(self, function: Callable[..., Any], what: str, arguments: Mapping[str, Schema], extra: str) -> None:
         """Besides the tool's arguments it may take `args`, `caller` and `extra`, which is `ctx` or `requester`."""
         self._function = function
+        self._defaults = {name: item.get("default") for name, item in arguments.items()}
         offered = {*arguments, "args", "caller", extra}
         parameters = signature_of(function).parameters.values()
         self._wants_all = any(item.kind is item.VAR_KEYWORD for item in parameters)
@@ -87,7 +112,9 @@ class Rule:
 
     async def __call__(self, arguments: Mapping[str, Any], **extras: object) -> Any:
         # An argument called `caller` is the model's word, and must not stand in for the real one.
-        values = {"args": dict(arguments), **arguments, **extras}
+        # Under a JSON Schema an argument may also be left out, or come though it was never declared.
+        declared = {name: arguments.get(name, default) for name, default in self._defaults.items()}
+        values = {**arguments, "args": dict(arguments), **declared, **extras}
         sources = {name: name for name in arguments if self._wants_all} | self._sources
         return await awaited(self._function(**{name: values[source] for name, source in sources.items()}))
 

@@ -139,12 +139,6 @@ def parse_arguments(text: str) -> JsonObject:
     return parsed
 
 
-def approval_of(setting: bool | Approval | None) -> Approval | None:
-    if setting is not None and not isinstance(setting, bool | Approval):
-        raise TypeError("approval is True, False or an Approval; for a rule, use Approval(when=...)")
-    return Approval() if setting is True else setting or None
-
-
 def declared_tool(declaration: Mapping[str, Any]) -> Tool:
     """A frontend tool from the request. The client checks its arguments."""
     parameters = declaration.get("parameters")
