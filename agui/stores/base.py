@@ -23,7 +23,7 @@ class Store(ABC):
 
     @abstractmethod
     async def get(self, keys: Sequence[str]) -> list[bytes | None]:
-        """The values of any number of keys, in order."""
+        """The values of any number of keys, in order, as they all were at one moment."""
 
     @abstractmethod
     async def write(
@@ -60,7 +60,7 @@ class Store(ABC):
 
     @abstractmethod
     async def ping(self) -> None:
-        """Raise `StoreError` unless the store can take a claim now."""
+        """Raise `StoreError` unless the store can take a claim now, and do all else that an approval needs."""
 
     @abstractmethod
     async def close(self) -> None:

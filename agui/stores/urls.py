@@ -2,10 +2,14 @@
 
 from agui.stores.base import Store
 from agui.stores.memory import MemoryStore
+from agui.stores.postgres import PostgresStore
 from agui.stores.redis import RedisStore
 from agui.stores.sqlite import SQLiteStore
 
-_FORMS = "sqlite:///relative/file, sqlite:////absolute/file, redis://host:port/db, rediss://host:port/db or memory://"
+_FORMS = (
+    "sqlite:///relative/file, sqlite:////absolute/file, postgresql://user:password@host:port/database, "
+    "redis://host:port/db, rediss://host:port/db or memory://"
+)
 
 
 def open_store(url: str) -> Store:
@@ -16,6 +20,8 @@ def open_store(url: str) -> Store:
         return MemoryStore()
     if scheme == "sqlite" and rest.startswith("/") and len(rest) > 1:
         return SQLiteStore(rest[1:])
+    if scheme.partition("+")[0] in ("postgresql", "postgres"):  # SQLAlchemy's URLs name a driver after the plus.
+        return PostgresStore(f"postgresql://{rest}")
     if scheme in ("redis", "rediss", "unix", "valkey", "valkeys"):
         return RedisStore(f"{scheme.replace('valkey', 'redis')}://{rest}")
     # The URL is not repeated: it may hold a password.

@@ -2,8 +2,9 @@ import asyncio
 
 import pytest
 
-from agui.stores import Entry, RedisStore, StoreError
+from agui.stores import RedisStore, StoreError
 from tests.stores.frozen import SAMPLES, assert_holds_sample, write_sample
+from tests.stores.outages import assert_all_fail, operations
 from tests.support.redis_server import RedisServer
 
 
@@ -18,26 +19,6 @@ async def store(redis):
     store = RedisStore(redis.url)
     yield store
     await store.close()
-
-
-def operations(store):
-    return [
-        store.get(["a"]),
-        store.write({"a": Entry(b"1", 60)}),
-        store.append("log", 1, b"", 60),
-        store.read("log", 5),
-        store.read("log", 5, wait=0.1),
-        store.drop("log"),
-        store.index("index", "m", 60),
-        store.unindex("index", ["m"]),
-        store.members("index"),
-        store.ping(),
-    ]
-
-
-async def assert_all_fail(store):
-    outcomes = await asyncio.gather(*operations(store), return_exceptions=True)
-    assert [type(outcome) for outcome in outcomes] == [StoreError] * len(outcomes)
 
 
 async def test_reads_and_writes_format_1(redis, store):
