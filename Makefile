@@ -26,7 +26,7 @@ floors: $(BIN)/python
 	$(PYTHON) -m venv --clear .cache/floors
 	$(BIN)/python tests/release/floors.py > .cache/floors/floors.txt
 	.cache/floors/bin/python -m pip install --quiet --disable-pip-version-check --constraint .cache/floors/floors.txt \
-		--editable '.[redis]' fastapi $(shell grep -E '^(httpx|pytest|pytest-asyncio|pytest-timeout)==' constraints.txt)
+		--editable '.[postgres,redis]' fastapi $(shell grep -E '^(httpx|pytest|pytest-asyncio|pytest-timeout)==' constraints.txt)
 	.cache/floors/bin/pytest -ra $(or $(ARGS),$(AT_THE_FLOORS))
 
 lint: .venv/.dev

@@ -8,7 +8,11 @@ from pathlib import Path
 def floors():
     project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
     found = {}
-    for requirement in project["dependencies"] + project["optional-dependencies"]["redis"]:
+    for requirement in (
+        project["dependencies"]
+        + project["optional-dependencies"]["postgres"]
+        + project["optional-dependencies"]["redis"]
+    ):
         if not (floor := re.match(r"([\w-]+)(?:\[.*\])?>=([\d.]+)", requirement)):
             raise ValueError(f"{requirement} must start with its floor, as name>=version")
         found[floor[1]] = floor[2]

@@ -15,6 +15,7 @@ import textwrap
 import typing
 from contextlib import redirect_stderr, suppress
 from importlib import import_module
+from importlib.util import find_spec
 from inspect import Parameter
 from unittest import mock
 
@@ -31,6 +32,7 @@ MODULES = [
     "agui.protocol",
     "agui.proxy",
     "agui.stores",
+    "agui.stores.contract",
     "agui.testing",
     "agui_server",
 ]
@@ -47,7 +49,7 @@ def surface():
 
 
 def python_names():
-    modules = map(import_module, MODULES)
+    modules = map(import_module, filter(find_spec, MODULES))  # The release lacks some.
     exported = {f"{module.__name__}.{name}": getattr(module, name) for module in modules for name in module.__all__}
     for name, value in exported.items():
         if inspect.isclass(value):
