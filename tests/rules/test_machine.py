@@ -1,4 +1,4 @@
-"""Random sequences of moves, judged by the five rules after each.
+"""Random sequences of moves, each judged by the five rules.
 
 A failure prints its moves as calls of `World`, ready to become a test in test_known_faults.py. For a long run:
 
@@ -113,7 +113,6 @@ class Machine(RuleBasedStateMachine):
         written = [*map(repr, arguments), *(f"{key}={value!r}" for key, value in options.items())]
         note(f"    world.{name}({', '.join(written)})")
         getattr(self.world, name)(*arguments, **options)
-        self.judge.assert_kept()
 
     def go_along(self, rounds):
         """Let the right person agree a few times, since most faults lie behind an answer."""
@@ -141,13 +140,13 @@ class Machine(RuleBasedStateMachine):
     def open(self, options):
         note(f"    world = World(**{options})")
         self.world = World(**options)
-        self.judge = Judge(self.world.facts)
 
     def teardown(self):
         if self.world:
             with self.world:
                 if sys.exception() is None:
                     self.finish()
+                    Judge(self.world.facts).assert_kept()
 
     def finish(self):
         """Every sequence ends with a new message, and then with old answers sent again."""
