@@ -14,7 +14,7 @@ from functools import partial
 from typing import Any
 
 from agui.agent.errors import ToolError
-from agui.agent.frame import Frame, private_of
+from agui.agent.frame import Frame, Frozen, private_of
 from agui.agent.invoke import failure, invoke, result_of
 from agui.agent.loop import Loop
 from agui.agent.pauses import approval_pause
@@ -34,7 +34,7 @@ from agui.ledger.states import State, state_after
 from agui.ledger.step import Work
 from agui.models.base import CallArguments, CallStart
 from agui.protocol import codec
-from agui.protocol.wire import Event
+from agui.protocol.wire import Event, Message
 from agui.runtime.source import Ending
 from agui.runtime.telemetry import Operation
 
@@ -290,7 +290,8 @@ async def _settle_once(frame: Frame, plan: _Plan) -> Settled:
         if "state" in settled.data:
             state.apply(settled.data["state"])
         if plan.subagent:
-            await _replay_subagent(plan.subagent, settled)
+            await _replay_subagent(plan.subagent)
+        await _show_waiting(frame, settled.pauses)
     return settled
 
 
@@ -379,38 +380,50 @@ async def _run_subagent(frame: Frame) -> Settled:
         await run.emit(
             [*events, {"type": "SUBAGENT_ERROR", "subagentRunId": owner, "message": str(error), "code": error.code}]
         )
-        return _with_its_results(failure(f"the subagent failed. {error}"), frame)
+        return _with_results(failure(f"the subagent failed. {error}"), frame.messages)
     finished: Event = {"type": "SUBAGENT_FINISHED", "subagentRunId": owner}
     if ending.pauses:
         frame.tree.suspensions.append({**finished, "outcome": {"type": "suspended"}})
-        return Settled(pauses=frame.lift(ending))
+        # The record keeps them for a client that missed this reply, and then leaves the pause behind.
+        pauses = frame.lift(ending)
+        so_far = [message for _, frozen in _frames_in(pauses) for message in frozen["messages"]]
+        return _with_results(Settled(pauses=pauses), so_far)
     if ending.cancelled:
         stopped = outcomes.forbidden(f"{_DECLINED}." if frame.halted is None else frame.halted, begun=True)
         await run.emit([{**finished, "outcome": {"type": "success"}, "result": stopped.content}])
-        return _with_its_results(stopped, frame)
+        return _with_results(stopped, frame.messages)
     value = frame.text if ending.result is None else ending.result
     await run.emit([{**finished, "outcome": {"type": "success"}, "result": value}])
     return result_of(call.name, value)
 
 
-def _with_its_results(settled: Settled, frame: Frame) -> Settled:
-    history = HistoryCalls(frame.messages)
+def _frames_in(pauses: Sequence[Pause]) -> list[tuple[str, Frozen]]:
+    return [item for pause in pauses for item in private_of(pause).get("frames", {}).items()]
+
+
+def _with_results(settled: Settled, messages: Sequence[Message]) -> Settled:
+    history = HistoryCalls(messages)
     results = (
         (history.by_id[key], result["content"]) for key, result in history.results.items() if key in history.by_id
     )
     return outcomes.with_results(settled, results)
 
 
-async def _replay_subagent(frame: Frame, recorded: Settled) -> None:
-    """Show a client that may never have got the first reply what happened inside: results, and calls that now wait."""
-    tree, run = frame.tree, frame.tree.run
+async def _replay_subagent(frame: Frame) -> None:
+    """Give a client that may never have got the first reply the results of the claimed calls inside."""
+    run = frame.tree.run
     inside = {answer.key: answer.pause.call is not None for one in frame.walk() for answer in one.answers}
     inside |= {call.id: True for one in frame.walk() for call in (*one.held, *one.path[len(frame.path) :])}
     for key in [key for key in run.calls.unstarted() if key in inside]:
         if not (settled := await run.calls.recall(key)).pauses and inside[key]:
             await run.emit([result_event(key, settled)])
-    names = {call_id: name for pause in recorded.pauses for call_id, name in private_of(pause).get("via", ())}
-    for call_id, frozen in (item for pause in recorded.pauses for item in private_of(pause).get("frames", {}).items()):
+
+
+async def _show_waiting(frame: Frame, recorded: Sequence[Pause]) -> None:
+    """Show such a client the calls that wait inside a subagent, which may itself have been held or approved."""
+    tree, run = frame.tree, frame.tree.run
+    names = {call_id: name for pause in recorded for call_id, name in private_of(pause).get("via", ())}
+    for call_id, frozen in _frames_in(recorded):
         events: list[Event] = []
         for call in HistoryCalls(frozen["messages"]).unanswered():
             if tree.take_call_id(call.id):

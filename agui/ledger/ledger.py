@@ -87,7 +87,7 @@ class Ledger:
             result = recorded or await self._twin(inquiry, records.decode_calls(raw)) or inquiry.otherwise
             if recorded and recorded.pauses:
                 ended = outcomes.stopped(outcomes.MOVED_ON, begun=outcomes.has_begun(recorded.pauses[0]))
-                result = ended if inquiry.close else outcomes.STILL_WAITING
+                result = outcomes.after(recorded, ended) if inquiry.close else outcomes.STILL_WAITING
             if result:
                 found.results[inquiry.key] = result
             if result and inquiry.close and (recorded is None or recorded.pauses):
@@ -166,7 +166,9 @@ class Ledger:
             closings = (
                 item for item in reversed(known) if "settled" in item and item["at"] >= settled.pauses[0].issued
             )
-            return next((records.unpack_settled(item["settled"]) for item in closings), settled)
+            return next(
+                (outcomes.after(settled, records.unpack_settled(item["settled"])) for item in closings), settled
+            )
         return settled
 
     async def _twin(self, inquiry: Inquiry, known: Sequence[CallRecord]) -> Settled | None:
@@ -187,7 +189,7 @@ class Ledger:
         settled, seen = None, set()
         while batch and batch not in seen and (claim := await self._claim_of(batch)):
             seen.add(batch)
-            settled = await self._outcome(claim, key)
+            settled = outcomes.after(settled, await self._outcome(claim, key))
             batch = settled.pauses[0].batch if settled.pauses else None
         return settled
 

@@ -18,6 +18,7 @@ STATUS_KEY = "agui:status"
 
 Status = Literal["ok", "error", "denied", "cancelled", "not-run", "unknown"]
 
+_INNER_RESULTS = "\nSubagents' calls gave:"
 _MAX_QUOTED_CALLS = 100
 _MAX_QUOTED_CHARACTERS = 1_000
 
@@ -82,16 +83,28 @@ def twin_of(settled: Settled) -> Settled:
 def with_results(settled: Settled, results: Iterable[tuple[Call, Content]]) -> Settled:
     """A subagent's parent sees none of its calls, so where it broke off, the parent is told what they did."""
     lines = [f"{call.name}: {_quoted(content)}" for call, content in list(results)[-_MAX_QUOTED_CALLS:]]
-    if not lines:
+    told = str(settled.content)
+    if not (lines := [line for line in lines if f"\n{line}\n" not in f"{told}\n"]):
         return settled
-    return replace(settled, content="\n".join([str(settled.content), "Subagents' calls gave:", *lines]))
+    return replace(settled, content="\n".join([told if _INNER_RESULTS in told else told + _INNER_RESULTS, *lines]))
+
+
+def after(earlier: Settled | None, later: Settled) -> Settled:
+    """A call's later outcome. If it broke off, it keeps the results that a subagent had when it last paused."""
+    if earlier and _broke_off(later) and _INNER_RESULTS not in str(later.content):
+        return replace(later, content=f"{later.content}{earlier.content}")
+    return later
+
+
+def _broke_off(settled: Settled) -> bool:
+    return settled.status == "unknown" or (settled.status != "ok" and str(settled.content).startswith("Stopped"))
 
 
 def with_delegated(results: Mapping[str, Settled], history: HistoryCalls) -> dict[str, Settled]:
     """`with_results` for each call among these that broke off while subagents were at work."""
 
     def told(key: str, settled: Settled) -> Settled:
-        if settled.status != "unknown" and not (settled.status != "ok" and str(settled.content).startswith("Stopped")):
+        if not _broke_off(settled):
             return settled
         inner = [call for call in history.delegated(key) if call.id in results or history.has_real_result(call.id)]
         contents = [

@@ -221,10 +221,9 @@ def left_calls(
     history = resume.history
     covered = {call.id for call in (*resume.pending, *(item.call for item in resume.unopened)) if call}
     covered.update(resume.batch.keys if resume.batch else ())
-    if resume.interrupt_ids:
-        covered.update(
-            history.owners
-        )  # A subagent that the first release paused has calls that its seal does not list.
+    if resume.answers:
+        # A subagent that the first release paused has calls that its seal does not list.
+        covered.update(history.owners)
     batches = {key: batch for batch in waiting for key in batch.keys}
     inquiries: list[Inquiry] = []
     for call in reversed(history.by_id.values()):

@@ -196,3 +196,33 @@ def test_a_repeat_shows_the_calls_of_every_subagent_that_pauses(new_world, durab
     world.resend()
     world.answer("approve")
     assert_rules_kept(world)
+
+
+def test_a_repeat_shows_the_calls_of_a_subagent_that_a_limit_had_held(new_world, durable):
+    world = new_world(durable=durable, limit="subagent_calls")
+    world.send([{"audit": [["lookup 1"]]}, {"billing": [["refund 60"]]}])
+    world.answer("approve")
+    world.resend()
+    assert_rules_kept(world)
+
+
+def test_a_cancel_under_a_new_key_replaces_a_subagent_s_stand_in(new_world, durable):
+    world = new_world(durable=durable)
+    world.send([{"billing": [["refund 250"]]}])
+    world.deploy(key=1)
+    world.answer("cancel", stand_ins=True)
+    assert_rules_kept(world)
+
+
+@pytest.mark.parametrize("cancels", [False, True], ids=["message", "cancel"])
+@pytest.mark.parametrize("nested", [False, True], ids=["direct", "nested"])
+def test_an_old_tab_s_model_hears_of_a_subagent_s_calls_that_the_tab_never_saw(new_world, durable, nested, cancels):
+    world = new_world(durable=durable)
+    call = {"audit": [["refund 60"], ["refund 20"], ["refund 250"]]}
+    world.send([{"billing": [[call]]} if nested else call])
+    world.answer("approve")
+    world.answer("approve")
+    world.old_tab(2)
+    if cancels:
+        world.answer("cancel", saying=[])
+    assert_rules_kept(world)

@@ -231,7 +231,8 @@ class World:
         answered, stand_ins = {message.get("toolCallId") for message in self.tab.messages}, []
         for answer in answers:
             call_id = answer.card.wire.get("toolCallId")
-            if answer.card.kind == "tool-approval" and answer.verb != "garble" and call_id not in answered:
+            stores = answer.verb != "garble" and (answer.verb, self.dialect) != ("cancel", "tanstack")
+            if answer.card.kind == "tool-approval" and stores and call_id not in answered:
                 content = self._entry(answer).get("payload", {"status": "cancelled"})
                 if self.dialect == "tanstack" and answer.agrees:
                     content |= {"pendingExecution": True}
