@@ -8,7 +8,7 @@ from agui.stores.sqlite import SQLiteStore
 
 _FORMS = (
     "sqlite:///relative/file, sqlite:////absolute/file, postgresql://user:password@host:port/database, "
-    "redis://host:port/db, rediss://host:port/db or memory://"
+    "redis://host:port/db, rediss://host:port/db, redis+sentinel://host:port,host:port/name or memory://"
 )
 
 
@@ -22,7 +22,7 @@ def open_store(url: str) -> Store:
         return SQLiteStore(rest[1:])
     if scheme.partition("+")[0] in ("postgresql", "postgres"):  # SQLAlchemy's URLs name a driver after the plus.
         return PostgresStore(f"postgresql://{rest}")
-    if scheme in ("redis", "rediss", "unix", "valkey", "valkeys"):
+    if scheme == "unix" or scheme.removesuffix("+sentinel") in ("redis", "rediss", "valkey", "valkeys"):
         return RedisStore(f"{scheme.replace('valkey', 'redis')}://{rest}")
     # The URL is not repeated: it may hold a password.
     raise ValueError(f"The store URL must be one of {_FORMS}")

@@ -3,6 +3,7 @@ import asyncio
 import pytest
 
 from agui.stores import RedisStore, StoreError
+from tests.durable.people import eventually
 from tests.stores.frozen import SAMPLES, assert_holds_sample, write_sample
 from tests.stores.outages import assert_all_fail, operations
 from tests.support.redis_server import RedisServer
@@ -92,3 +93,43 @@ async def test_warns_once_of_settings_that_can_lose_a_claim(redis, store, caplog
     eviction, persistence = caplog.messages
     assert "noeviction" in eviction
     assert "appendonly" in persistence
+
+
+@pytest.mark.parametrize("option", ["protocol=3", "decode_responses=True", "socket_timeout=0.01&retry_on_timeout=1"])
+async def test_options_meant_for_another_client_change_nothing(redis, option):
+    store = RedisStore(f"{redis.url}?{option}")
+    await write_sample(store)
+    await asyncio.gather(*operations(store))
+    await assert_holds_sample(store)
+
+
+async def test_an_unknown_option_is_named(redis):
+    with pytest.raises(StoreError, match="colour"):
+        await RedisStore(f"{redis.url}?colour=red").ping()
+
+
+async def test_a_unix_socket(tmp_path_factory):
+    path = tmp_path_factory.mktemp("s") / "r"
+    with RedisServer("--unixsocket", path):
+        await RedisStore(f"unix://{path}?db=1").ping()
+
+
+@pytest.mark.parametrize("command", ["time", "mget", "xadd", "xread", "zadd", "zrangebylex", "del", "unlink"])
+async def test_ping_fails_where_an_access_list_lacks_a_command(redis, command):
+    redis.command("ACL", "SETUSER", "app", "on", ">pw", "~agui:*", "+@all", "-@dangerous", "-cluster")
+    store = RedisStore(redis.url.replace("//", "//app:pw@"))
+    await store.ping()
+    redis.command("ACL", "SETUSER", "app", f"-{command}")
+    with pytest.raises(StoreError):
+        await store.ping()
+
+
+async def test_readers_that_have_left_keep_no_connections(redis):
+    store = RedisStore(redis.url, timeout=60)
+    readers = [asyncio.create_task(store.read("run", 0, wait=600)) for _ in range(250)]
+    await eventually(lambda: redis.command("INFO")["blocked_clients"] == 250)
+    for reader in readers[:100]:
+        reader.cancel()
+    await store.append("run", 1, b"x", 60)
+    assert await asyncio.gather(*readers[100:]) == [[(1, b"x")]] * 150
+    await eventually(lambda: redis.command("INFO")["connected_clients"] <= 10)

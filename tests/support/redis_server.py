@@ -23,6 +23,8 @@ class RedisServer:
     It is set up as the run-once promise needs. `options` are further redis-server arguments.
     """
 
+    READY = "Ready to accept connections"
+
     def __init__(self, *options):
         self._program = shutil.which("redis-server") or shutil.which("valkey-server")
         if self._program is None:
@@ -41,23 +43,30 @@ class RedisServer:
         self.kill()
         shutil.rmtree(self._folder)
 
+    def _arguments(self):
+        return ["--save", "", "--appendonly", "yes", "--appendfsync", "always", "--repl-diskless-sync-delay", "0"]
+
     def start(self):
         """Start, or start again on the same port with the same data."""
         log = self._folder / "log"
         log.write_text("")
         self._process = subprocess.Popen(
             [
-                *(self._program, "--bind", "127.0.0.1", "--port", str(self.port), "--dir", self._folder),
-                *("--save", "", "--appendonly", "yes", "--appendfsync", "always", "--logfile", log),
+                *(self._program, *self._arguments()),
+                *("--bind", "127.0.0.1", "--port", str(self.port), "--dir", self._folder, "--logfile", log),
                 *self._options,
             ]
         )
         deadline = time.monotonic() + 30
-        while "Ready to accept connections" not in log.read_text():
+        while self.READY not in log.read_text():
             if self._process.poll() is not None or time.monotonic() > deadline:
                 self.kill()
                 raise RuntimeError(f"Redis did not start:\n{log.read_text()}")
             time.sleep(0.01)
+
+    @property
+    def log(self):
+        return (self._folder / "log").read_text()
 
     def kill(self):
         """As `kill -9`."""
@@ -82,3 +91,17 @@ class RedisServer:
 
         with redis.Redis(host="127.0.0.1", port=self.port, protocol=2) as client:
             return client.execute_command(*words)
+
+
+class Sentinel(RedisServer):
+    """Watches `primary` under the name "main", and decides alone."""
+
+    READY = "+monitor"
+
+    def __init__(self, primary, *lines):
+        super().__init__()
+        watch = [f"sentinel monitor main 127.0.0.1 {primary.port} 1", "sentinel down-after-milliseconds main 2000"]
+        (self._folder / "sentinel.conf").write_text("\n".join([*watch, "sentinel failover-timeout main 5000", *lines]))
+
+    def _arguments(self):
+        return [self._folder / "sentinel.conf", "--sentinel"]
