@@ -4,14 +4,19 @@ import asyncio
 import contextvars
 import inspect
 import threading
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Hashable
 from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
+from weakref import WeakValueDictionary
 
 T = TypeVar("T")
 Threads = Callable[[Callable[[], Any]], Awaitable[Any]]
 """Runs a sync function on some thread, as `asyncio.to_thread` does."""
+
+THREADS_PER_FUNCTION = 256
+
+_allowances: WeakValueDictionary[Hashable, asyncio.Semaphore] = WeakValueDictionary()
 
 
 async def awaited(value: T | Awaitable[T]) -> T:
@@ -25,10 +30,34 @@ async def call_on(threads: Threads, function: Callable[..., Any], /, *args: Any,
     return await awaited(await threads(partial(function, *args, **kwargs)))
 
 
-async def own_thread(function: Callable[[], Any]) -> Any:
-    """Not a pool: a few slow functions would queue all the others, and a hung one would keep the process alive."""
+async def call_off_loop(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Await an async function, or give a sync one a thread.
+
+    Each function has its own allowance of threads, so a slow one queues only its own calls.
+    """
+    if inspect.iscoroutinefunction(function):
+        return await function(*args, **kwargs)
+    key = asyncio.get_running_loop(), _name_of(function)
+    allowance = _allowances.setdefault(key, asyncio.Semaphore(THREADS_PER_FUNCTION))
+    return await awaited(await _on_a_thread(partial(function, *args, **kwargs), allowance))
+
+
+def _name_of(function: Callable[..., Any]) -> object:
+    """The same for the closures and partials that are made anew for each request."""
+    while isinstance(function := inspect.unwrap(function), partial):
+        function = function.func
+    return getattr(function, "__code__", type(function))
+
+
+async def _on_a_thread(function: Callable[[], Any], allowance: asyncio.Semaphore) -> Any:
+    """Not a pool, whose threads would keep the process alive while one function hangs."""
     loop = asyncio.get_running_loop()
     done: asyncio.Future[tuple[Any, BaseException | None]] = loop.create_future()
+
+    def end(outcome: tuple[Any, BaseException | None]) -> None:
+        allowance.release()  # Only now, since a thread outlasts a caller that gave up.
+        if not done.done():
+            done.set_result(outcome)
 
     def work() -> None:
         outcome: tuple[Any, BaseException | None]
@@ -37,13 +66,15 @@ async def own_thread(function: Callable[[], Any]) -> Any:
         except BaseException as error:
             outcome = None, error
         with suppress(RuntimeError):  # The loop has closed.
-            loop.call_soon_threadsafe(lambda: None if done.done() else done.set_result(outcome))
+            loop.call_soon_threadsafe(end, outcome)
 
-    threading.Thread(target=contextvars.copy_context().run, args=[work], daemon=True, name="agui-tool").start()
+    await allowance.acquire()
+    try:
+        threading.Thread(target=contextvars.copy_context().run, args=[work], daemon=True, name="agui-tool").start()
+    except RuntimeError:  # The system has no more threads.
+        allowance.release()
+        raise
     value, error = await done
     if error is not None:
         raise error
     return value
-
-
-call_off_loop = partial(call_on, own_thread)

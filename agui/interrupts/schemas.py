@@ -64,15 +64,16 @@ def shape_digest(*schemas: Schema | None) -> str:
 
 def find_fault(value: Any, schema: Schema) -> tuple[list[str | int], str] | None:
     """The path of the first thing wrong with the value and a description that does not repeat it, or None."""
-    from jsonschema import Draft202012Validator
     from jsonschema.exceptions import best_match
-    from jsonschema.validators import validator_for
-    from referencing import Registry
 
-    # An empty registry, because the default one downloads references.
-    validator = validator_for(schema, default=Draft202012Validator)(schema, registry=Registry())
+    from agui.interrupts._validating import TooCostly, first_error
+
+    # At each `$schema` jsonschema would go back to its own validator, which has no bounds.
+    bare = rewrite(schema, lambda part: {key: item for key, item in part.items() if key != "$schema"})
     try:
-        first = next(validator.iter_errors(value), None)
+        first = first_error(value, bare, dialect_of=schema)
+    except TooCostly as costly:
+        return [], str(costly)
     except re.error:
         return None  # A pattern that Python cannot read. Whoever raised the pause judges the value.
     if first is None:

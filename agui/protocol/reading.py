@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from functools import cache
+from itertools import islice
 from typing import Any, cast
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
@@ -18,6 +19,10 @@ MAX_ID_LENGTH = 1024
 MAX_MESSAGES = 200_000
 MAX_VALUES = 2_000_000
 """Fields and array items outside plain text messages. Within a limit on bytes alone, tiny values take seconds."""
+MAX_ITEMS = 10_000
+"""In each of `tools`, `context` and `resume`."""
+MAX_RESUME_VALUES = 100_000
+"""Fields and array items in `resume`, whose payloads are checked against schemas."""
 
 _LISTS = ("messages", "tools", "context", "resume")
 _PLAIN_ROLES = ("user", "assistant", "system", "developer", "reasoning")
@@ -54,8 +59,7 @@ def read_input(body: bytes | Readable) -> RunInput:
     if isinstance(body, bytes):
         check_before_parsing(body)
     document = _parse(body, codec.loads_fast)
-    if len(_list_in(document, "messages")) > MAX_MESSAGES:
-        raise InputError("messages", f"has more than the limit of {MAX_MESSAGES:,} messages")
+    _check_counts(document)
     others = _find_other_than_plain_text(_list_in(document, "messages"))
     # Plain text is most of a long history. It is valid as it stands, does not nest, and holds no numbers.
     rest = {**document, "messages": [document["messages"][position] for position in others]}
@@ -126,6 +130,18 @@ def _find_other_than_plain_text(messages: list[Any]) -> list[int]:
             and message.get("role") in _PLAIN_ROLES
         )
     ]
+
+
+def _check_counts(document: Readable) -> None:
+    if len(_list_in(document, "messages")) > MAX_MESSAGES:
+        raise InputError("messages", f"has more than the limit of {MAX_MESSAGES:,} messages")
+    for name in ("tools", "context", "resume"):
+        if len(_list_in(document, name)) > MAX_ITEMS:
+            raise InputError(name, f"has more than the limit of {MAX_ITEMS:,} items")
+    values = 0
+    for level in islice(codec.levels(_list_in(document, "resume")), codec.MAX_DEPTH):
+        if (values := values + sum(map(len, level))) > MAX_RESUME_VALUES:
+            raise InputError("resume", f"has more than the limit of {MAX_RESUME_VALUES:,} fields and array items")
 
 
 def _check_size(document: JsonObject) -> None:
