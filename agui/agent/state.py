@@ -3,10 +3,12 @@
 import json
 import logging
 from contextlib import suppress
+from operator import itemgetter
 from typing import Any
 
 from pydantic import ValidationError
 
+from agui.agent import state_changes
 from agui.agent.diff import make_patch, same
 from agui.agent.values import Shape, describe_faults, to_json
 from agui.interrupts.pause import now_micros
@@ -27,7 +29,7 @@ class SharedState:
         self._value = _UNREAD if shape is None else read_state(shape, run.state)
         self._text: bytes | None = None
         self._plain = run.state
-        self._applied: dict[str, int] = {}
+        self._applied: list[JsonObject] = []
 
     @property
     def value(self) -> Any:
@@ -71,28 +73,26 @@ class SharedState:
         await self._run.emit(events)
 
     def changes_since(self, before: Any) -> JsonObject | None:
-        """Top-level changes, in a form that gives the same state however often it is applied."""
+        """In a form that gives the same state however often it is applied."""
         now, before = self.as_json(), {} if before is None else before
         if now is None or now is before or same(before, now):
             return None
         if not isinstance(before, dict) or not isinstance(now, dict):
             return {"at": now_micros(), "whole": now}
-        changed = {key: item for key, item in now.items() if key not in before or not same(before[key], item)}
-        return {"at": now_micros(), "set": changed, "remove": [key for key in before if key not in now]}
+        return {"at": now_micros(), **state_changes.describe(before, now)}
 
     def apply(self, changes: JsonObject) -> None:
         """Repeat recorded changes. For each key the latest wins, in whatever order the records are read."""
         if "whole" in changes:
             self._value = read_state(self._shape, changes["whole"])
             return
-        due = {key for key in (*changes["set"], *changes["remove"]) if self._applied.get(key, 0) <= changes["at"]}
-        self._applied |= dict.fromkeys(due, changes["at"])
-        now = self.as_json()
-        merged = (now if isinstance(now, dict) else {}) | {
-            key: item for key, item in changes["set"].items() if key in due
-        }
-        removed = due.intersection(changes["remove"])
-        self._value = read_state(self._shape, {key: item for key, item in merged.items() if key not in removed})
+        now, keys = self.as_json(), state_changes.keys_of(changes)
+        state = read_state(None, now if isinstance(now, dict) else {})
+        later = sorted((item for item in self._applied if item["at"] > changes["at"]), key=itemgetter("at"))
+        for item in (changes, *later):
+            state_changes.repeat(item, state, keys)
+        self._applied.append(changes)
+        self._value = read_state(self._shape, state)
 
     def _as_text(self) -> bytes:
         if self._shape is not None:

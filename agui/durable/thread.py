@@ -6,7 +6,7 @@ but the last, and a save writes only what is new.
 
 import hashlib
 import secrets
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import takewhile
 
@@ -112,16 +112,8 @@ class Content:
         return sum(map(len, self.pages.values()))
 
     def snapshot(self, messages: Sequence[Message], state: object) -> Snapshot:
-        groups: list[list[bytes]] = []
-        room = 0
-        for text in map(codec.dumps, messages):
-            if len(text) > room:
-                groups.append([])
-                room = PAGE_BYTES
-            groups[-1].append(text)
-            room -= len(text)
         return Snapshot(
-            pages=[self._add(b"[%b]" % b",".join(group)) for group in groups],
+            pages=[self._add(b"[%b]" % b",".join(group)) for group in _groups(messages)],
             state=None if state is None else self.add(state),
             messages=len(messages),
             title=_title(messages),
@@ -134,6 +126,20 @@ class Content:
         name = base64url(hashlib.sha256(text).digest()[:12])
         self.pages[name] = b'{"v":%d,"content":%b}' % (records.VERSION, text)
         return name
+
+
+def _groups(messages: Sequence[Message]) -> Iterator[list[bytes]]:
+    """One page at a time, since each text that orjson returns holds kilobytes, however short it is."""
+    group: list[bytes] = []
+    room = PAGE_BYTES
+    for text in map(codec.dumps, messages):
+        if group and len(text) > room:
+            yield group
+            group, room = [], PAGE_BYTES
+        group.append(text)
+        room -= len(text)
+    if group:
+        yield group
 
 
 def _title(messages: Sequence[Message]) -> str:

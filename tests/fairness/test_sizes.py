@@ -1,0 +1,72 @@
+"""Memory and storage grow in line with what is new."""
+
+import copy
+import tracemalloc
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from agui import Agent, Context
+from agui.agent import state_changes
+from agui.durable.thread import Content
+from agui.models import ScriptedModel, ToolCall
+from agui.protocol import codec
+from agui.protocol.patch import apply_patch
+from agui_server import Server
+from tests.durable.people import Switched
+from tests.server.wire import SECRET, answer, ask, events_of, in_process
+
+
+def test_paging_many_short_messages_takes_memory_in_line_with_their_size():
+    messages = [{"id": str(i), "role": "user", "content": "hi"} for i in range(20_000)]
+    content = Content()
+    tracemalloc.start()
+    try:
+        content.snapshot(messages, None)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 3 * content.size
+
+
+async def test_an_approval_stores_its_change_to_a_large_state_and_a_repeat_gets_it():
+    agent = Agent("list", model=ScriptedModel([ToolCall("tick", {})], "Done.", "Done."))
+
+    @agent.tool(approval=True)
+    async def tick(ctx: Context) -> str:
+        ctx.state["board"]["cards"][7]["done"] = True
+        return "ticked"
+
+    state = {"board": {"cards": [{"text": "x" * 200, "done": False} for _ in range(5000)]}}
+    store = Switched()
+    async with in_process(Server(agent, store=store, secret=SECRET)) as client:
+        body = {**ask("tick"), "state": state}
+        resume = {**answer(body, events_of(await client.post("/agents/list", json=body))), "state": state}
+        for _ in range(2):
+            events = events_of(await client.post("/agents/list", json=resume))
+            (delta,) = [event["delta"] for event in events if event["type"] == "STATE_DELTA"]
+            assert [i for i, card in enumerate(apply_patch(state, delta)["board"]["cards"]) if card["done"]] == [7]
+    assert store.written < 5000
+
+
+VALUES = st.recursive(
+    st.sampled_from([None, True, 1, "a", "x" * 5000]),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from("abc"), inner),
+    max_leaves=8,
+)
+LARGE = "x" * 5000
+STATES = st.fixed_dictionaries(
+    {"list": st.lists(VALUES, max_size=4).map(lambda items: [LARGE, *items])},
+    optional={"map": st.dictionaries(st.sampled_from("abc"), VALUES).map(lambda d: {"z": LARGE, **d}), "any": VALUES},
+)
+
+
+@settings(derandomize=True, deadline=None, max_examples=150, database=None)
+@given(STATES, STATES, STATES)
+def test_recorded_changes_give_the_new_state_however_often_they_are_made(before, now, unrelated):
+    changes = codec.loads(codec.dumps(state_changes.describe(before, now)))
+    state, keys = copy.deepcopy(before), state_changes.keys_of(changes)
+    for _ in range(2):
+        state_changes.repeat(changes, state, keys)
+        assert state_changes.same(state, now)
+    state_changes.repeat(changes, copy.deepcopy(unrelated), keys)
