@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from agui.dialects.ai_sdk import AiSdkWire
 from agui.dialects.standard import StandardWire
 from agui.dialects.tanstack import TanStackWire, is_tanstack
 from agui.dialects.wire import Wire
@@ -9,7 +10,8 @@ from agui.protocol.wire import RunInput
 
 STANDARD = StandardWire()
 TANSTACK = TanStackWire()
-WIRES: Mapping[str, Wire] = {wire.name: wire for wire in (STANDARD, TANSTACK)}
+AI_SDK = AiSdkWire()
+WIRES: Mapping[str, Wire] = {wire.name: wire for wire in (STANDARD, TANSTACK, AI_SDK)}
 
 
 def choose_wire(dialect: str, headers: Mapping[str, str], request: RunInput) -> Wire:

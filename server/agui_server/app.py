@@ -185,6 +185,9 @@ class Server:
             self._route("POST", "/agents/{name}", self._run_or_resume),
             self._route("POST", "/agents/{name}/resume", self._resume),
             self._route("GET", "/agents/{name}/capabilities", self._capabilities),
+            self._route("POST", "/agents/{name}/ai-sdk", self._ai_sdk("chat")),
+            self._route("GET", "/agents/{name}/ai-sdk/{threadId:path}/stream", self._ai_sdk("rejoin")),
+            self._route("GET", "/agents/{name}/ai-sdk/{threadId:path}", self._ai_sdk("messages")),
             self._route("GET", "/agents", self._list_agents),
             self._route("GET", "/openapi.json", self._openapi),
             Route("/healthz", self._health),
@@ -207,6 +210,19 @@ class Server:
 
         with_agent.__name__ = handler.__name__
         return with_agent
+
+    def _ai_sdk(self, action: Literal["chat", "rejoin", "messages"]) -> Handler:
+        async def handler(request: Request, caller: Caller) -> Response:
+            from agui_server.ai_sdk import AiSdkRoutes
+
+            routes = AiSdkRoutes(self._runs, self._settings, self._durable.streams if self._durable else None)
+            handle: AgentHandler = getattr(routes, action)
+            return await (self._durable.guarded(handle) if self._durable else handle)(
+                request, caller, self._source(request.path_params["name"])
+            )
+
+        handler.__name__ = f"ai_sdk_{action}"
+        return handler
 
     async def _dispatch(self, scope: Scope, receive: Receive, send: Send) -> None:
         scope.setdefault("app", self)  # without one, the router answers 404 and 405 itself, in plain text
@@ -277,9 +293,9 @@ class Server:
         return json_reply(discovery.list_agents(self._sources, self._settings, request.scope.get("root_path", "")))
 
     async def _openapi(self, request: Request, _: Caller) -> Response:
-        from agui_server.openapi import DISCOVERY, RUNS, describe_routes
+        from agui_server.openapi import AI_SDK, DISCOVERY, RUNS, describe_routes
 
-        operations = [*RUNS, *DISCOVERY]
+        operations = [*RUNS, *AI_SDK, *DISCOVERY]
         if self._durable:
             from agui_server.durable.openapi import OPERATIONS
 

@@ -20,8 +20,12 @@ async def read_run_input(request: Request, settings: Settings) -> RunInput:
     try:
         return read_input(await read_body(request, settings))
     except InputError as error:
-        status, code = (422, "invalid-input") if error.path else (400, "invalid-json")
-        raise HttpError(status, code, str(error), field=error.path) from None
+        raise bad_input(error) from None
+
+
+def bad_input(error: InputError) -> HttpError:
+    status, code = (422, "invalid-input") if error.path else (400, "invalid-json")
+    return HttpError(status, code, str(error), field=error.path)
 
 
 async def read_body(request: Request, settings: Settings) -> bytes:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, get_args
 from pydantic import TypeAdapter
 
 from agui._version import __version__
+from agui.dialects.ai_sdk_requests import ChatRequest, UiThread
 from agui.protocol import AgentCapabilities, Event, Message, RunAgentInput
 from agui.protocol.wire import JsonObject, Schema
 from agui_server.discovery import AgentList
@@ -29,7 +30,8 @@ _ERRORS = {
     503: "The server is shutting down, or its store is not available; see Retry-After",
 }
 _REFERENCE = "#/components/schemas/{model}"
-_STREAM = {"text/event-stream": {"schema": {"$ref": _REFERENCE.format(model="Event")}}}
+EVENTS: JsonObject = {"text/event-stream": {"schema": {"$ref": _REFERENCE.format(model="Event")}}}
+_CHUNKS: JsonObject = {"text/event-stream": {"schema": {"type": "object", "title": "An AI SDK UI message chunk"}}}
 _WHOLE_NUMBERS = ("limit", "offset", "Last-Event-ID")
 
 
@@ -44,13 +46,34 @@ class Operation(NamedTuple):
     body: object = None
     query: Sequence[str] = ()
     headers: Sequence[str] = ()
-    streams: bool = False
+    streams: JsonObject | None = None
+    """The content of a 200 that is an event stream."""
 
 
 _RUN = Operation("POST /agents/{name}", "run", "Run, or resume if the body has resume", {200: None}, (429, 503))
 RUNS = [
-    run._replace(body=RunAgentInput, streams=True)
+    run._replace(body=RunAgentInput, streams=EVENTS)
     for run in (_RUN, _RUN._replace(route=f"{_RUN.route}/resume", name="resume", summary="Resume a paused run"))
+]
+_AI_SDK = "/agents/{name}/ai-sdk"
+AI_SDK = [
+    Operation(
+        f"POST {_AI_SDK}",
+        "aiSdkChat",
+        "The api of the AI SDK's useChat",
+        {200: None},
+        (409, 429, 503),
+        ChatRequest,
+        streams=_CHUNKS,
+    ),
+    Operation(
+        f"GET {_AI_SDK}/{{threadId}}/stream",
+        "aiSdkRejoin",
+        "Rejoin a thread's run, as useChat does",
+        {200: None, 204: None},
+        streams=_CHUNKS,
+    ),
+    Operation(f"GET {_AI_SDK}/{{threadId}}", "aiSdkMessages", "A stored thread as UI messages", {200: UiThread}),
 ]
 DISCOVERY = [
     Operation("GET /agents/{name}/capabilities", "getCapabilities", "What an agent can do", {200: AgentCapabilities}),
@@ -88,8 +111,8 @@ def _describe(operation: Operation, agents: list[str]) -> JsonObject:
             parameters.append({"name": name, "in": place, "required": place == "path", "schema": schema})
     responses: JsonObject = {}
     for status, kind in operation.replies.items():
-        content = (_STREAM if operation.streams and status == 200 else {}) | _content(kind)
-        summary = " or ".join("Server-sent events, each an Event" if "stream" in media else "JSON" for media in content)
+        content = (operation.streams if operation.streams and status == 200 else {}) | _content(kind)
+        summary = " or ".join("Server-sent events" if "stream" in media else "JSON" for media in content)
         responses[str(status)] = {"description": summary, "content": content} if content else {"description": "Empty"}
     errors = {*operation.errors, *(() if is_open else (401, 403)), *((404,) if in_path else ())}
     for status in sorted(errors.union((400, 408, 413, 415, 422) if operation.body else ())):

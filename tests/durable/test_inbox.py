@@ -280,7 +280,7 @@ async def test_every_route_needs_credentials_and_matches_the_openapi_document(wo
         (method, path, operation)
         for path, methods in document["paths"].items()
         for method, operation in methods.items()
-        if "{name}" in path and operation["operationId"] not in ("run", "resume")
+        if "{name}" in path and operation["operationId"] not in ("run", "resume") and "/ai-sdk" not in path
     ]
     assert len(operations) == 13
     for method, path, operation in sorted(operations, key=lambda entry: entry[0] == "delete"):

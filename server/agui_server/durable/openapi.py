@@ -1,7 +1,7 @@
 """The operations of a durable server, for the OpenAPI document."""
 
 from agui.durable import views
-from agui_server.openapi import DISCOVERY, RUNS, Operation
+from agui_server.openapi import AI_SDK, DISCOVERY, EVENTS, RUNS, Operation
 
 _AGENT = "/agents/{name}"
 _THREAD = _AGENT + "/threads/{threadId}"
@@ -14,7 +14,7 @@ _STORED = [
         f"GET {_AGENT}", "joinOrHydrate",
         "With runId, replay a run. With threadId, give the thread as TanStack's client hydrates from it",
         {200: views.Hydration, 204: None}, (410,),
-        query=("runId", "offset", "threadId", "limit", "before"), headers=_REJOIN, streams=True,
+        query=("runId", "offset", "threadId", "limit", "before"), headers=_REJOIN, streams=EVENTS,
     ),
     Operation(
         f"POST {_AGENT}/cancel", "cancelRun", "Stop a run",
@@ -43,6 +43,7 @@ _STORED = [
 
 OPERATIONS = [
     *(run._replace(errors=(*run.errors, 409, 410), headers=_REJOIN) for run in RUNS),
+    *AI_SDK,
     *DISCOVERY,
     *(operation._replace(errors=(*operation.errors, 422, 503)) for operation in _STORED),
 ]

@@ -46,24 +46,24 @@ class DurableRoutes:
             detached_timeout=settings.detached_timeout,
         )
         self._durable = Durable(Stored(runs.runner.store, runs.runner.sealer, policy), on_pause)
-        self._streams = Streams(self._durable, runs, settings)
+        self.streams = Streams(self._durable, runs, settings)
         self._threads = ThreadRoutes(self._durable.stored, settings)
-        self._inbox = InboxRoutes(self._durable.stored, self._streams, settings, load_caller)
+        self._inbox = InboxRoutes(self._durable.stored, self.streams, settings, load_caller)
         self._authenticated = authenticated
 
     async def post(self, request: Request, caller: Caller, source: Source, run_input: RunInput) -> Response:
         with _as_http():
-            return await self._streams.post(request, caller, source, run_input)
+            return await self.streams.post(request, caller, source, run_input)
 
     async def get(self, request: Request, caller: Caller, source: Source) -> Response:
         with _as_http():
-            return await self._streams.get(request, caller, source)
+            return await self.streams.get(request, caller, source)
 
     def table(self) -> list[tuple[str, str, AgentHandler]]:
         """Method, path under the agent's, and handler. A thread id may hold slashes, so the longer paths come first."""
         threads, inbox, thread = self._threads, self._inbox, "/threads/{threadId:path}"
         by_id: list[tuple[str, str, AgentHandler]] = [
-            ("POST", "/cancel", self._streams.cancel),
+            ("POST", "/cancel", self.streams.cancel),
             ("GET", f"{thread}/checkpoints", threads.list_checkpoints),
             ("POST", f"{thread}/rollback", threads.roll_back),
             ("POST", f"{thread}/fork", threads.fork),
@@ -79,11 +79,11 @@ class DurableRoutes:
         ]
         return [
             ("GET", "", self.get),
-            *((method, path, self._guarded(handler, local=False)) for method, path, handler in by_id),
-            *((method, path, self._guarded(handler, local=True)) for method, path, handler in revealing),
+            *((method, path, self.guarded(handler)) for method, path, handler in by_id),
+            *((method, path, self.guarded(handler, local=True)) for method, path, handler in revealing),
         ]
 
-    def _guarded(self, handler: AgentHandler, *, local: bool) -> AgentHandler:
+    def guarded(self, handler: AgentHandler, *, local: bool = False) -> AgentHandler:
         async def guarded(request: Request, caller: Caller, source: Source) -> Response:
             if local and not self._authenticated:
                 _refuse_remote(request)

@@ -29,6 +29,9 @@ from agui_server.runs import RunFeed, Runs
 from agui_server.settings import Settings
 from agui_server.streaming import EventStream, Feed
 
+Stream = Callable[[Callable[[EventStream], Feed]], Response]
+"""Makes the response for a feed. A client that does not speak AG-UI has one that translates."""
+
 
 class Streams:
     def __init__(self, durable: Durable, runs: Runs, settings: Settings) -> None:
@@ -37,7 +40,7 @@ class Streams:
         self._settings = settings
 
     async def post(self, request: Request, caller: Caller, source: Source, run_input: RunInput) -> Response:
-        headers, stored = dict(request.headers.items()), self._durable.stored
+        headers = dict(request.headers.items())
         scope = Scope(source.name, caller.id, run_input["threadId"])
         if (after := _last_event_id(request)) is not None:
             replay = await self._durable.join(source.name, caller.id, run_input["runId"], after=after)
@@ -45,6 +48,18 @@ class Streams:
                 raise HttpError(409, "run-exists", "The run with this runId is of another thread.")
             return self._replay(replay, caller)
         wire = choose_wire(self._settings.dialect, headers, run_input)
+        return await self.run(source, run_input, caller, headers, wire, self._stream)
+
+    async def run(
+        self,
+        source: Source,
+        run_input: RunInput,
+        caller: Caller,
+        headers: Mapping[str, str],
+        wire: Wire,
+        stream: Stream,
+    ) -> Response:
+        stored, scope = self._durable.stored, Scope(source.name, caller.id, run_input["threadId"])
         try:
             messages = (
                 await history.with_stored_history(stored, scope, run_input) if wire.pages else run_input["messages"]
@@ -56,14 +71,24 @@ class Streams:
             # After an HTTP error on a resume, clients drop the prompt but still count the pause as open.
             log_event(logging.WARNING, "store unavailable", {"reason": str(error)})
             refuse = partial(
-                self._runs.start, caller=caller, headers=headers, busy=Refusal("store-unavailable", UNRECORDED)
+                self._runs.start,
+                caller=caller,
+                headers=headers,
+                wire=wire,
+                busy=Refusal("store-unavailable", UNRECORDED),
             )
-            return self._stream(lambda out: refuse(source, run_input, Journal(out.write_events)))
+            return stream(lambda out: refuse(source, run_input, Journal(out.write_events)))
         if not is_new:
-            return self._replay(await self._durable.join(source.name, caller.id, record.run, after=0), caller)
+            return await self.rejoin(scope, record.run, caller, stream)
         run_input["messages"] = messages
         start = partial(self.start, record, source, run_input, caller=caller, wire=wire, headers=headers)
-        return self._stream(lambda out: start(out.write))
+        return stream(lambda out: start(out.write))
+
+    async def restore(self, scope: Scope) -> history.Restored:
+        return await history.restore(self._durable.stored, scope)
+
+    async def rejoin(self, scope: Scope, run_id: str, caller: Caller, stream: Stream) -> Response:
+        return self._replay(await self._durable.join(scope.agent, scope.caller, run_id, after=0), caller, stream)
 
     def start(
         self,
@@ -122,8 +147,8 @@ class Streams:
             return json_reply({"runId": run_id, "status": "cancelling"}, 202)
         return json_reply({"runId": run_id, "status": "ended"})
 
-    def _replay(self, replay: Replay, caller: Caller) -> Response:
-        return self._stream(lambda out: self._runs.replay(caller, partial(replay.play, out.write)))
+    def _replay(self, replay: Replay, caller: Caller, stream: Stream | None = None) -> Response:
+        return (stream or self._stream)(lambda out: self._runs.replay(caller, partial(replay.play, out.write)))
 
     def _stream(self, start: Callable[[EventStream], Feed]) -> Response:
         return EventStream(start, keep_alive=self._settings.keep_alive, stall_timeout=self._settings.client_timeout)
