@@ -29,6 +29,7 @@ from agui.interrupts.pause import Call, Pause
 from agui.interrupts.refusal import RunFailure
 from agui.interrupts.resume import Answer
 from agui.ledger import outcomes
+from agui.ledger.grants import Grant
 from agui.ledger.outcomes import Settled, result_event
 from agui.ledger.states import State, state_after
 from agui.ledger.step import Work
@@ -95,29 +96,39 @@ async def _judge(frame: Frame, call: Call) -> Settled | Work:
     budget.spend(counter)
     if is_question:
         frame.asked.append(tool.name)
-    demand = frame.demanded.get(call.id)
-    if demand is not None or (tool.approval and await _ask_rule(frame, tool, "when", call, values, otherwise=True)):
-        message = demand or await _ask_rule(frame, tool, "message", call, values, otherwise=None)
-        return Settled(pauses=[approval_pause(tool, call, str(message) if message else None, frame.signature(call))])
 
-    async def work() -> Settled:
+    async def work(memory: Memory) -> Settled:
         try:
             async with asyncio.timeout(tool.timeout):
-                return await _perform(frame, tool, call, values, {})
+                return await _perform(frame, tool, call, values, memory)
         except TimeoutError:
             return outcomes.TIMED_OUT
 
-    return work
+    async def ask() -> Settled:
+        message = demand or await _ask_rule(frame, tool, "message", call, values, otherwise=None)
+        return Settled(pauses=[approval_pause(tool, call, str(message) if message else None, frame.signature(call))])
+
+    async def remembered(grant: Grant) -> Settled:
+        memory: Memory = {"approval": {"by": grant.caller, "payload": None, "edited": False}}
+        return await run.under_grant(grant, call, partial(work, memory)) or await ask()
+
+    run, demand = frame.tree.run, frame.demanded.get(call.id)
+    if demand is not None:  # A hook wants this very call looked at, so no grant covers it.
+        return await ask()
+    if not (tool.policy and await _ask_rule(frame, tool, "when", call, values, otherwise=True)):
+        return partial(work, {})
+    grant = await run.grants.find(tool.policy.bound(frame.agent.name, tool.version)) if tool.policy.remember else None
+    return partial(remembered, grant) if grant else await ask()
 
 
 async def _ask_rule(
     frame: Frame, tool: Tool, name: str, call: Call, values: Mapping[str, Any], *, otherwise: object
 ) -> object:
-    if name not in tool.rules:
+    if tool.policy is None or name not in tool.policy.rules:
         return otherwise
     ctx = frame.context(call.id)
     try:
-        return await tool.rules[name](values, ctx=ctx, caller=ctx.caller)
+        return await tool.policy.rules[name](values, ctx=ctx, caller=ctx.caller)
     except Exception:
         log.exception("the %s rule of the tool %s raised", name, tool.name)
         return otherwise
@@ -172,13 +183,13 @@ def _judge_answer(frame: Frame, tool: Tool | None, answer: Answer, call: Call) -
     kind, payload, private = answer.pause.kind, answer.payload, private_of(answer.pause)
     begun, objection = kind != "approval", frame.objection(call)
     if answer.cancelled and (answer.void or kind != "question" or objection is not None):
-        return outcomes.stopped(outcomes.CANCELLED, "cancelled", begun=begun)
+        return outcomes.stopped(frame.tree.run.cancelled(answer), "cancelled", begun=begun)
     if kind == "client-tool":
         problem = payload.get("error") if isinstance(payload, dict) else None
         return failure(problem or "the tool failed.") if answer.failed else result_of(call.name, payload)
-    assert tool is not None and frame.tree.run.calls.claim  # Without its tool, the pause would be stale.
+    assert tool is not None  # Without its tool, the pause would be stale.
     if kind == "approval" and not payload["approved"]:
-        return _denied(tool, payload)
+        return _denied(tool, payload, frame.tree.run.denied(answer))
     if objection is not None:
         return outcomes.forbidden(objection, begun=begun)
     memory = copy.deepcopy(private.get("memory", {}))
@@ -187,8 +198,13 @@ def _judge_answer(frame: Frame, tool: Tool | None, answer: Answer, call: Call) -
         key, question = private["ask"]
         memory.setdefault("answers", {})[key] = {"digest": question, "cancelled": answer.cancelled, "value": payload}
     else:
-        by, edited = frame.tree.run.calls.claim.by, answer.edit is not None
-        memory["approval"] = {"by": by, "payload": payload.get("payload"), "edited": edited}
+        memory["approval"] = {
+            "by": answer.votes[-1].by,
+            "payload": payload.get("payload"),
+            "edited": answer.edit is not None,
+        }
+        if decided := frame.tree.run.calls.decided.get(answer.key):
+            memory["decided"] = decided
         if answer.edit is not None:
             memory["arguments"] = answer.edit
     call = call._replace(arguments=memory.get("arguments", call.arguments))
@@ -198,8 +214,8 @@ def _judge_answer(frame: Frame, tool: Tool | None, answer: Answer, call: Call) -
         return outcomes.forbidden(str(error), begun=begun)
 
 
-def _denied(tool: Tool, payload: Mapping[str, object]) -> Settled:
-    text = "Not run: the user denied this call."
+def _denied(tool: Tool, payload: Mapping[str, object], why: str) -> Settled:
+    text = f"Not run: {why}."
     if payload.get("reason"):
         text += f" Their reason: {payload['reason']}"
     if "payload" in payload and False in tool.payloads:
@@ -208,8 +224,9 @@ def _denied(tool: Tool, payload: Mapping[str, object]) -> Settled:
 
 
 async def _judge_held(frame: Frame, call: Call) -> Settled | Work:
-    if all(answer.cancelled for one in frame.walk() for answer in one.answers):
-        return outcomes.stopped(outcomes.CANCELLED)
+    answers = [answer for one in frame.walk() for answer in one.answers]
+    if all(answer.cancelled for answer in answers):
+        return outcomes.stopped(frame.tree.run.cancelled(answers[0]))
     if frame.tree.declined:
         return outcomes.stopped(_DECLINED)
     if (objection := frame.objection(call)) is not None:
@@ -323,12 +340,12 @@ async def _hand_over(frame: Frame, call: Call, arguments: str) -> list[Call]:
 
 
 async def _put_requester_first(frame: Frame, ending: Ending) -> Ending:
-    """One person answers a whole batch, so what only an approver may answer waits for the next one."""
+    """A chat answers a whole batch, so what only an approver may answer waits for the next one."""
     caller, own, others = frame.tree.run.caller, [], []
     for pause in ending.pauses:
         call = pause.call if pause.kind == "approval" and not pause.root else None
         tool = frame.tool(call) if call else None
-        if call and tool and "approver" in tool.rules and not await tool.is_approver(call.arguments, caller, caller):
+        if call and tool and tool.policy and not await tool.policy.permits(call.arguments, caller, caller):
             others.append((call, tool, pause))
         else:
             own.append(pause)

@@ -1,15 +1,16 @@
 """When a call needs a person, what they are shown, and who may answer."""
 
 import re
-from collections.abc import Awaitable, Callable, Collection, Mapping
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from typing import Any, get_origin
+from typing import Any, Literal, TypeGuard, get_origin
 
 from agui._calling import awaited
 from agui.agent.functions import signature_of
 from agui.interrupts.pause import MAX_LIFETIME
 from agui.protocol.wire import Schema
+from agui.runtime.policy import MAX_COUNT
 from agui.runtime.run import Caller
 
 
@@ -17,9 +18,9 @@ from agui.runtime.run import Caller
 class Approval:
     """A tool's approval setting.
 
-    `when`, `message` and `approver` may be sync or async functions. Each is given what its parameters name: any of
-    the tool's arguments, `args` (all of them, as a dict), `caller`, and for the first two, `ctx`. For `approver`,
-    `caller` is whoever answers, and `requester` is whose run it is.
+    `when`, `message`, `approver` and `count` may be sync or async functions. Each is given what its parameters name:
+    any of the tool's arguments, `args` (all of them, as a dict), `caller`, and for the first two, `ctx`. For
+    `approver`, `caller` is whoever answers, and `requester` is whose run it is.
     """
 
     when: Callable[..., object] | None = None
@@ -36,11 +37,24 @@ class Approval:
     """The type of a value that must come with an approval. The tool finds it in `ctx.approval.payload`."""
     deny_payload: Any = None
     """The type of a value that may come with a denial. The model is told of it."""
+    count: int | Callable[..., int | Awaitable[int]] = 1
+    """How many different people must approve. It needs `approver`, and on a server, durable mode."""
+    remember: Literal["thread", "caller"] | None = None
+    """An approval may ask to hold for the tool's later calls, for `expires_in`. On a server it needs durable mode."""
 
     def __post_init__(self) -> None:
         check_lifetime(self.expires_in)
         if isinstance(self.editable, str):
             raise TypeError("editable is True, False or a list of argument names")
+        if not callable(self.count) and not is_count(self.count):
+            raise ValueError(f"count must be a whole number from 1 to {MAX_COUNT}, or a rule")
+        if self.count != 1 and self.approver is None:
+            raise ValueError("count needs approver, since without it only one person may answer")
+        if self.remember not in (None, "thread", "caller"):
+            raise ValueError('remember must be "thread" or "caller"')
+        for other in ("approver", "approve_payload") if self.remember else ():
+            if getattr(self, other) is not None:
+                raise ValueError(f"remember cannot be combined with {other}, which a remembered call would go without")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -48,9 +62,15 @@ class Decision:
     """The approval that let a call run."""
 
     by: str
-    """The id of the caller who approved."""
+    """The id of the caller who approved; of several, the last."""
     payload: Any = None
     edited: bool = False
+    approved_by: Sequence[str] = field(default=(), compare=False)
+    """All who approved, in order."""
+
+
+def is_count(value: object) -> TypeGuard[int]:
+    return isinstance(value, int) and not isinstance(value, bool) and 1 <= value <= MAX_COUNT
 
 
 def approval_of(setting: bool | Approval | None) -> Approval | None:
@@ -84,9 +104,12 @@ def check_lifetime(seconds: float | None) -> None:
 class Rule:
     """A developer's function, called with the values that its parameters name."""
 
-    def __init__(self, function: Callable[..., Any], what: str, arguments: Mapping[str, Schema], extra: str) -> None:
+    def __init__(
+        self, function: Callable[..., Any], what: str, arguments: Mapping[str, Schema] | None, extra: str
+    ) -> None:
         """Besides the tool's arguments it may take `args`, `caller` and `extra`, which is `ctx` or `requester`."""
         self._function = function
+        arguments = _named_by(function, extra) if arguments is None else arguments
         self._defaults = {name: item.get("default") for name, item in arguments.items()}
         offered = {*arguments, "args", "caller", extra}
         parameters = signature_of(function).parameters.values()
@@ -117,6 +140,19 @@ class Rule:
         values = {**arguments, "args": dict(arguments), **declared, **extras}
         sources = {name: name for name in arguments if self._wants_all} | self._sources
         return await awaited(self._function(**{name: values[source] for name, source in sources.items()}))
+
+
+def _named_by(function: Callable[..., Any], extra: str) -> dict[str, Schema]:
+    """The arguments of a tool whose schema is not known. In `approver=lambda user: ...`, there is none."""
+    parameters = signature_of(function).parameters
+    if extra == "requester" and "caller" not in parameters:
+        return {}
+    return {
+        name: {} if item.default is item.empty else {"default": item.default}
+        for name, item in parameters.items()
+        if name not in ("args", "caller", "ctx", "requester")
+        and item.kind not in (item.VAR_KEYWORD, item.VAR_POSITIONAL)
+    }
 
 
 def _is_caller(annotation: object) -> bool:

@@ -10,12 +10,10 @@ from agui.agent.frame import Frame
 from agui.agent.history import model_history
 from agui.agent.hooks import ModelCall, ModelReply, judge_call, judge_reply
 from agui.agent.loop import propose
-from agui.agent.tools import Tool, parse_arguments
+from agui.agent.tools import Tool
 from agui.agent.tree import Tree
 from agui.agent.values import Shape, first_fault
-from agui.interrupts.pause import Call
 from agui.interrupts.payloads import fault
-from agui.interrupts.refusal import Refusal
 from agui.interrupts.resume import Answer
 from agui.protocol.codes import RefusalCode
 
@@ -36,28 +34,16 @@ async def check(frame: Frame, answer: Answer) -> None:
                 tool.payloads.get(answer.payload["approved"]), answer.payload["payload"], "invalid-payload", "payload"
             )
         if answer.edit is not None:
-            await _check_edit(frame, tool, pause.call, answer.edit)
+            _check_edit(tool, answer.edit)
 
 
-async def _check_edit(frame: Frame, tool: Tool, call: Call, edit: str) -> None:
+def _check_edit(tool: Tool, edit: str) -> None:
     try:
-        original = tool.read_arguments(call.arguments)
-    except ToolError:
-        original = {}
-    try:
-        values = tool.read_arguments(edit)
+        tool.read_arguments(edit)
     except ToolError as error:
         cause = error.__cause__
         path, problem = first_fault(cause) if isinstance(cause, ValidationError) else ([], "is not valid")
         raise fault("invalid-edited-args", path, problem) from error
-    editable = tool.approval.editable if tool.approval else True
-    # An argument that neither gives has its default, which may differ each time that it is made.
-    for name in sorted(values.keys() & {*parse_arguments(edit), *parse_arguments(call.arguments)}):
-        if not isinstance(editable, bool) and name not in editable and values[name] != original.get(name):
-            raise fault("invalid-edited-args", [name], "cannot be changed")
-    # An edit must not take a call beyond what its approver may approve.
-    if "approver" in tool.rules and not await tool.is_approver(edit, frame.tree.run.caller, frame.tree.run.answerer):
-        raise Refusal("not-approver", "You may not approve this call as edited.")
 
 
 async def recheck(root: Frame) -> None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from dataclasses import replace
 from typing import Any
 
 from agui._calling import call_off_loop
@@ -54,7 +55,8 @@ async def invoke(frame: Frame, tool: Tool, call: Call, values: dict[str, Any], m
         settled = failure("the tool was cancelled.") if task.cancelled() else task.result()
         if settled.status == "error":
             operation.fail("tool-error")
-        return settled
+        # The claim that ends a call may be for its question, which knows nothing of its approval.
+        return replace(settled, data={"decided": memory["decided"]}) if "decided" in memory else settled
 
 
 async def _call(tool: Tool, values: dict[str, Any]) -> Settled:
@@ -102,4 +104,5 @@ def _decision(tool: Tool, memory: Memory) -> Decision | None:
     if kept is None:
         return None
     payload = tool.payloads[True].read(kept["payload"]) if True in tool.payloads else None
-    return Decision(by=kept["by"], payload=payload, edited=kept["edited"])
+    approvers = memory.get("decided", {}).get("approvedBy", [kept["by"]])
+    return Decision(by=kept["by"], payload=payload, edited=kept["edited"], approved_by=tuple(approvers))

@@ -10,7 +10,8 @@ from agui.agent.tools import Tool
 from agui.dialects.standard import real_name
 from agui.interrupts.hashing import digest
 from agui.interrupts.pause import Call, Pause, Prompt
-from agui.runtime.run import Caller, Run
+from agui.runtime.policy import Policy
+from agui.runtime.run import Run
 
 
 def approval_pause(tool: Tool, call: Call, message: str | None, signature: str | None) -> Pause:
@@ -54,12 +55,10 @@ def restore(root: Definition, pause: Pause, run: Run) -> Pause | None:
     return replace(pause, prompt=_approval_prompt(tool, pause.call, private_of(pause).get("message")))
 
 
-async def permits(root: Definition, pause: Pause, requester: Caller, answerer: Caller) -> bool:
+def policy_of(root: Definition, pause: Pause) -> Policy | None:
     agent = _agent_of(root, pause)
     tool = agent.tools.get(real_name(pause.call.name)) if agent and pause.call else None
-    if pause.kind != "approval" or pause.call is None or tool is None or "approver" not in tool.rules:
-        return answerer.id == requester.id
-    return await tool.is_approver(pause.call.arguments, requester, answerer)
+    return tool.policy.bound(agent.name, tool.version) if agent and tool and tool.policy else None
 
 
 def _agent_of(root: Definition, pause: Pause) -> Definition | None:
@@ -74,7 +73,7 @@ def _approval_prompt(tool: Tool, call: Call, message: str | None) -> Prompt:
     arguments, approve, deny = tool.repaired(call.arguments), tool.payloads.get(True), tool.payloads.get(False)
     return Prompt(
         reason="tool_call",
-        message=message or tool.approval_text(arguments) or f"Allow {tool.name}?",
+        message=message or (tool.policy and tool.policy.filled_in(arguments)) or f"Allow {tool.name}?",
         arguments=None if arguments == call.arguments else arguments,
         input_schema=tool.parameters if (tool.approval or Approval()).editable else None,
         approve_schema=approve.schema if approve else None,

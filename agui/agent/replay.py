@@ -16,6 +16,7 @@ from agui.interrupts.hashing import digest
 from agui.interrupts.pause import Prompt
 from agui.interrupts.payloads import fault
 from agui.interrupts.schemas import shape_digest
+from agui.interrupts.votes import Decided
 from agui.protocol.wire import JsonObject
 
 MAX_CHANGES = 3
@@ -45,6 +46,8 @@ class Memory(TypedDict, total=False):
     key: str
     """For idempotency."""
     approval: _Approved
+    decided: Decided
+    """Who approved, if anyone but the requester did."""
     arguments: str
     """As an approver edited them."""
 

@@ -18,7 +18,8 @@ from agui.interrupts.pause import Pause
 from agui.interrupts.refusal import Refusal, RunFailure
 from agui.ledger.rules import Gating
 from agui.protocol.wire import JsonObject
-from agui.runtime.run import Caller, Run
+from agui.runtime.policy import Policy
+from agui.runtime.run import Run
 from agui.runtime.source import Ending, Source, Start, refusals_of
 
 QUESTIONS_KEY = "agui:questions"
@@ -63,8 +64,11 @@ class AgentSource(Source):
     async def restore(self, pause: Pause, run: Run) -> Pause | None:
         return pauses.restore(self._agent, pause, run)
 
-    async def permits(self, pause: Pause, requester: Caller, answerer: Caller) -> bool:
-        return await pauses.permits(self._agent, pause, requester, answerer)
+    def policy(self, pause: Pause) -> Policy | None:
+        return pauses.policy_of(self._agent, pause)
+
+    def policies(self) -> list[Policy]:
+        return [tool.policy for member in self._agent.family() for tool in member.tools.values() if tool.policy]
 
     async def prepare(self, run: Run) -> Start | list[Refusal]:
         refusable = not all(answer.cancelled for answer in run.answers)

@@ -13,19 +13,18 @@ from typing import Annotated, Any
 import docstring_parser
 from pydantic import ConfigDict, Field, PydanticUserError, ValidationError, create_model
 
-from agui.agent.approval import Approval, Rule
+from agui.agent.approval import Approval
 from agui.agent.context import Context
 from agui.agent.errors import ToolError
 from agui.agent.fitting import with_strings_decoded
 from agui.agent.functions import developer_names, resolve_annotation, signature_of
-from agui.agent.template import check_template, fill_in
+from agui.agent.policy import ApprovalPolicy
 from agui.agent.values import Shape, describe_faults
 from agui.interrupts.pause import ClientSchemas
 from agui.interrupts.schemas import shape_digest
 from agui.models.base import ToolSpec
 from agui.protocol import codec
 from agui.protocol.wire import JsonObject, Schema
-from agui.runtime.run import Caller
 
 RESERVED_PREFIX = "agui_"
 VALID_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
@@ -50,7 +49,7 @@ class Tool:
     timeout: float | None = None
     idempotent: bool = False
     client_schemas: ClientSchemas | None = None
-    rules: dict[str, Rule] = field(default_factory=dict)
+    policy: ApprovalPolicy | None = field(default=None, init=False)
     payloads: dict[bool, Shape] = field(default_factory=dict)
     """The type of the payload, for approving (True) and denying (False)."""
 
@@ -60,14 +59,7 @@ class Tool:
         approval = self.approval
         if approval is None:
             return
-        arguments = self.parameters.get("properties", {})
-        if not isinstance(approval.editable, bool) and (unknown := set(approval.editable) - set(arguments)):
-            raise ValueError(f"editable names {min(unknown)!r}, which is no argument of {self.name}")
-        if isinstance(approval.message, str):
-            check_template(approval.message, arguments, f"message of {self.name}")
-        for name, extra in (("when", "ctx"), ("message", "ctx"), ("approver", "requester")):
-            if callable(function := getattr(approval, name)):
-                self.rules[name] = Rule(function, f"{name} of {self.name}", arguments, extra)
+        self.policy = ApprovalPolicy(approval, tool=self.name, parameters=self.parameters, read=self.read_arguments)
         for approved, annotation in ((True, approval.approve_payload), (False, approval.deny_payload)):
             if annotation is not None:
                 self.payloads[approved] = Shape(annotation)
@@ -80,7 +72,9 @@ class Tool:
     def version(self) -> str:
         """Changes when a pause raised for this tool can no longer be trusted to mean the same."""
         payloads = [self.payloads[branch].schema if branch in self.payloads else None for branch in (True, False)]
-        return shape_digest(self.parameters, *payloads, {"frontend": self.frontend})
+        # The first release would run the call on one approval. This makes it stale there.
+        counts = {"count": True} if self.policy and self.policy.counts else {}
+        return shape_digest(self.parameters, *payloads, {"frontend": self.frontend, **counts})
 
     def read_arguments(self, text: str) -> dict[str, Any]:
         """The validated arguments. Raises only `ToolError`, with a message for the model."""
@@ -93,15 +87,6 @@ class Tool:
         except Exception as error:
             log.exception("checking the arguments of the tool %s raised", self.name)
             raise ToolError("the arguments could not be checked.") from error
-
-    async def is_approver(self, arguments: str, requester: Caller, answerer: Caller) -> bool:
-        try:
-            return bool(
-                await self.rules["approver"](self.read_arguments(arguments), caller=answerer, requester=requester)
-            )
-        except Exception:
-            log.exception("the approver rule of the tool %s raised", self.name)
-            return False
 
     def repaired(self, text: str) -> str:
         """With any object or array decoded that came as a string where none may stand. Otherwise the same text."""
@@ -119,14 +104,6 @@ class Tool:
                 self.read_values(parse_arguments(text))
                 return text
         return codec.dumps_text(decoded)
-
-    def approval_text(self, text: str) -> str | None:
-        """The approval's message for these arguments, if it is a template."""
-        if self.approval is None or not isinstance(self.approval.message, str):
-            return None
-        properties = self.parameters.get("properties", {})
-        defaults = {name: item["default"] for name, item in properties.items() if "default" in item}
-        return fill_in(self.approval.message, defaults | parse_arguments(text), partial(self.read_arguments, text))
 
 
 def parse_arguments(text: str) -> JsonObject:

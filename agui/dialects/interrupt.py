@@ -9,6 +9,7 @@ from agui.interrupts.pause import Pause, PauseKind, iso_time
 from agui.protocol import codec
 from agui.protocol.wire import Interrupt, JsonObject, Schema
 
+_TANSTACK_KEY = "tanstack:interruptBinding"
 _KINDS: dict[PauseKind, BindingKind] = {
     "approval": "tool-approval",
     "client-tool": "client-tool-execution",
@@ -44,14 +45,14 @@ def build_interrupt(pause: Pause, schemas: Advertised, *, token: str, run_id: st
     if call and pause.kind == "approval":
         ours["inputSchemaHash"] = schema_hash(schemas.input)
         ours["approvalSchemaHash"] = schema_hash({"approve": schemas.approve, "reject": schemas.deny})
-        beside = {"kind": "approval", "toolName": call.name, "input": _arguments(pause)}
+        beside = {"kind": "approval", "toolName": call.name, "input": _parsed(pause.shown_arguments)}
         theirs = {**ours, "originalArgs": beside["input"]}
         if schemas.input is not None:
             beside["inputSchema"] = schemas.input
     elif call and pause.kind == "client-tool":
         ours["outputSchemaHash"] = schema_hash(schemas.output)
         theirs = dict(ours)
-        beside = {"kind": "client_tool", "toolName": call.name, "input": _arguments(pause)}
+        beside = {"kind": "client_tool", "toolName": call.name, "input": _parsed(pause.shown_arguments)}
     elif contract := prompt.contract:
         ours |= {"contract": contract["name"], "contractVersion": contract["version"]}
         beside = {"agui:request": contract["request"]}
@@ -74,14 +75,31 @@ def build_interrupt(pause: Pause, schemas: Advertised, *, token: str, run_id: st
             **(prompt.metadata or {}),
             **beside,
             BINDING_KEY: common | ours,
-            "tanstack:interruptBinding": common | theirs | {"generation": 0},
+            _TANSTACK_KEY: common | theirs | {"generation": 0},
         },
     }
     return cast(Interrupt, {key: value for key, value in interrupt.items() if value is not None})
 
 
-def _arguments(pause: Pause) -> object:
+def renamed(interrupt: Interrupt, new_id: str) -> Interrupt:
+    """The interrupt under another id, in its bindings too."""
+    metadata = {
+        name: {**value, "interruptId": new_id}
+        if isinstance(value, dict) and value.get("interruptId") == interrupt["id"]
+        else value
+        for name, value in interrupt["metadata"].items()
+    }
+    return {**interrupt, "id": new_id, "metadata": metadata}
+
+
+def with_arguments(approval: Interrupt, arguments: str) -> Interrupt:
+    metadata, shown = approval["metadata"], _parsed(arguments)
+    theirs = {**metadata[_TANSTACK_KEY], "originalArgs": shown}
+    return {**approval, "metadata": {**metadata, "input": shown, _TANSTACK_KEY: theirs}}
+
+
+def _parsed(arguments: str) -> object:
     try:
-        return codec.loads_exact(pause.shown_arguments or "{}")
+        return codec.loads_exact(arguments or "{}")
     except codec.JsonError:
         return {}

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from agui.dialects import tanstack_threads
+from agui.dialects.interrupt import renamed
 from agui.durable import pauses
 from agui.durable.decisions import Decisions
 from agui.durable.pauses import PauseRecord
@@ -162,7 +163,7 @@ def _resealed(stored: Stored, pause: PauseRecord, new: Scope) -> PauseRecord | N
     """The same batch for another thread. The batch id is the same, so the two share one claim."""
     seals = pause.seals(stored.sealer)
     tokens = [stored.sealer.seal(seal, new) for seal in seals]
-    interrupts = [pauses.renamed(item, token) for item, token in zip(pause.interrupts, tokens, strict=False)]
+    interrupts = [renamed(item, token) for item, token in zip(pause.interrupts, tokens, strict=False)]
     return replace(pause, thread=new.thread, interrupts=interrupts) if seals else None
 
 

@@ -3,10 +3,12 @@
 import secrets
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import cast
 
 from agui.dialects import STANDARD, WIRES
+from agui.dialects.interrupt import renamed
 from agui.dialects.wire import Wire
 from agui.durable import pauses, records
 from agui.durable.history import Stored, is_stranded
@@ -18,17 +20,22 @@ from agui.durable.service import call_back
 from agui.durable.threads import consistently
 from agui.durable.views import InboxBatch, InboxItem
 from agui.interrupts.refusal import INCOMPLETE
+from agui.interrupts.votes import ABSTAIN_KEY
 from agui.ledger.ledger import Ledger
+from agui.ledger.rules import Standing
 from agui.ledger.states import State
 from agui.protocol.wire import ResumeEntry, RunInput
 from agui.runtime.ending import Report
 from agui.runtime.run import Caller
+from agui.runtime.showing import Showing
 from agui.runtime.source import Source
+from agui.runtime.voting import as_edited
 
 LoadCaller = Callable[[str], Caller | Awaitable[Caller | None] | None]
 
 MAX_SCANNED = 2000
 """The batches that one page looks through. A page can be short, or empty, and still have a cursor."""
+_MAX_SHOWN = 32
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -77,8 +84,8 @@ class Inbox:
         async for members in records.scan(store, pauses.inbox_index(self._source.name, wanted.thread), after):
             found = await pauses.load_pauses(store, [records.key_of(member) for member in members])
             for member, record in zip(members, found, strict=True):
-                visible = await self._visible(record) if record and wanted.passes(record) else []
-                if record and visible and await self._needs_answer(record):
+                visible, standing = await self._visible(record if record and wanted.passes(record) else None)
+                if record and visible and await self._needs_answer(record, standing):
                     if items and len(items) + len(visible) > limit:
                         return items, after
                     items += visible
@@ -88,29 +95,42 @@ class Inbox:
         return items, None
 
     async def get(self, interrupt_id: str) -> InboxBatch:
-        record, item, batch = await self._find(interrupt_id)
+        record, standing, item, batch = await self._find(interrupt_id)
         if record.deadline < time.time():
             raise DurableError("expired", "The time to answer this interrupt has passed.")
-        if not (await self._needs_answer(record) or await self._taker_died(record)):
+        if not (await self._needs_answer(record, standing) or await self._taker_died(record)):
             raise DurableError("conflict", ALREADY_ANSWERED)
         return {**item, "batch": batch}
 
     async def resumption(self, interrupt_id: str, entries: Sequence[ResumeEntry]) -> Resumption:
-        record, _, _ = await self._find(interrupt_id)
-        seals = {pauses.inbox_id(record.key, index): item["id"] for index, item in enumerate(record.interrupts)}
-        if sorted(entry["interruptId"] for entry in entries) != sorted(seals):
-            raise DurableError(INCOMPLETE, f"Answer each of the batch's {len(seals)} interrupts once, in one request.")
+        """The gate is given the whole batch, with an abstention for each interrupt that the entries leave out."""
+        record, *_ = await self._find(interrupt_id)
+        places = {pauses.inbox_id(record.key, index): index for index in range(len(record.interrupts))}
+        given = {places.get(_unedited(entry["interruptId"])[0]): entry for entry in entries}
+        if not given or None in given or len(given) < len(entries):
+            raise DurableError(INCOMPLETE, "Answer interrupts of one batch, each of them once.")
         caller = await self._requester(record)
         assert caller is not None  # Otherwise nothing would be visible.
         if record.had_deps and self._load_caller is None and caller is not self._viewer:
             message = "This run's caller had deps, which are never stored. Give the Server a load_caller function."
             raise DurableError("no-caller-loader", message)
         request, wire = await consistently(partial(self._request, record))
-        request["resume"] = [{**entry, "interruptId": seals[entry["interruptId"]]} for entry in entries]
-        return Resumption(request=request, caller=caller, wire=wire, inbox_ids={v: k for k, v in seals.items()})
+        request["resume"], inbox_ids = [], {}
+        for own_id, index in places.items():
+            left: ResumeEntry = {"interruptId": own_id, "status": "resolved", "metadata": {ABSTAIN_KEY: True}}
+            entry = given.get(index, left)
+            token = self._token(record, index, _unedited(entry["interruptId"])[1])
+            request["resume"].append({**entry, "interruptId": token})
+            inbox_ids[token] = entry["interruptId"]
+        return Resumption(request=request, caller=caller, wire=wire, inbox_ids=inbox_ids)
 
-    async def _needs_answer(self, record: PauseRecord) -> bool:
-        standing, _ = await Ledger(self._stored.store, record.scope).standing(record.as_batch())
+    def _token(self, record: PauseRecord, index: int, shown: str) -> str:
+        """The interrupt's seal, saying which edit its answerer was shown."""
+        sealer, token = self._stored.sealer, record.interrupts[index]["id"]
+        seal = sealer.open(token, record.scope)
+        return sealer.seal(replace(seal, shown=shown), record.scope) if seal and seal.shown != shown else token
+
+    async def _needs_answer(self, record: PauseRecord, standing: Standing) -> bool:
         if standing.state is State.CLAIMED and standing.closed:
             return await is_stranded(self._stored, record)
         return standing.state is State.WAITING
@@ -132,13 +152,14 @@ class Inbox:
         request: RunInput = rest | ids | {"messages": messages} | ({} if state is None else {"state": state})
         return request, wire
 
-    async def _find(self, interrupt_id: str) -> tuple[PauseRecord, InboxItem, list[InboxItem]]:
+    async def _find(self, interrupt_id: str) -> tuple[PauseRecord, Standing, InboxItem, list[InboxItem]]:
+        """An id from before an edit finds the item as it is now."""
         key = pauses.key_in(interrupt_id)
         (record,) = await pauses.load_pauses(self._stored.store, [key])
-        batch = await self._visible(record) if record and record.agent == self._source.name else []
+        batch, standing = await self._visible(record if record and record.agent == self._source.name else None)
         for item in batch:
-            if record and item["id"] == interrupt_id:
-                return record, item, batch
+            if record and _unedited(item["id"])[0] == _unedited(interrupt_id)[0]:
+                return record, standing, item, batch
         if await self._stored.decisions.concerns(key, self._viewer.id):
             raise DurableError("conflict", ALREADY_ANSWERED)
         if record is None and await pauses.was_closed(self._stored.store, key):
@@ -147,17 +168,22 @@ class Inbox:
             )
         raise DurableError("unknown-interrupt", "No open interrupt with this id is in this caller's inbox.")
 
-    async def _visible(self, record: PauseRecord) -> list[InboxItem]:
-        requester = await self._requester(record)
-        if requester is None or not record.for_people:
-            return []
-        seals = record.seals(self._stored.sealer)
-        permitted = [await self._source.permits(seal.pause, requester, self._viewer) for seal in seals]
-        return [
-            {**record.item(index), "canAnswer": all(permitted)}
-            for index, allowed in enumerate(permitted)
-            if allowed or requester is self._viewer
-        ]
+    async def _visible(self, record: PauseRecord | None) -> tuple[list[InboxItem], Standing]:
+        """The requester sees all of a batch, and others what they may answer or have voted on."""
+        requester = await self._requester(record) if record and record.for_people else None
+        if record is None or requester is None:
+            return [], Standing()
+        standing, _ = await Ledger(self._stored.store, record.scope).standing(record.as_batch())
+        showing, items = Showing(self._source, standing, requester, self._viewer), []
+        for index, seal in enumerate(record.seals(self._stored.sealer)):
+            votes, can_answer = standing.ballot.on(seal.key), await showing.can_answer(seal)
+            takes_part = can_answer or requester is self._viewer or any(vote.by == self._viewer.id for vote in votes)
+            pause = as_edited(seal.pause, votes.edit)
+            if takes_part or (votes and await self._source.permits(pause, requester, self._viewer)):
+                shown = await showing.interrupt(record.item(index), seal, can_answer)
+                item = renamed(shown, pauses.inbox_id(record.key, index, votes.shown))
+                items.append(cast(InboxItem, {**item, "canAnswer": can_answer}))
+        return items, standing
 
     async def _requester(self, record: PauseRecord) -> Caller | None:
         if record.caller not in self._requesters:
@@ -168,3 +194,9 @@ class Inbox:
                 raise TypeError("load_caller must return a Caller with the id that it was given, or None")
             self._requesters[record.caller] = found
         return self._requesters[record.caller]
+
+
+def _unedited(interrupt_id: str) -> tuple[str, str]:
+    """The id that an item had at first, and the edit that this one names."""
+    parts = interrupt_id.split(".", 2)
+    return ".".join(parts[:2]), "".join(parts[2:])[:_MAX_SHOWN]

@@ -5,12 +5,14 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Self, cast
 
+from agui.dialects.interrupt import renamed
 from agui.durable import records
 from agui.durable.thread import Waiting
 from agui.durable.views import InboxItem
 from agui.interrupts.hashing import digest
 from agui.interrupts.resume import Batch
 from agui.interrupts.seal import Scope, Seal, Sealer
+from agui.interrupts.votes import APPROVAL_KEY
 from agui.ledger.ledger import Ledger
 from agui.ledger.records import Change
 from agui.protocol import codec
@@ -31,8 +33,9 @@ def pause_key(scope: Scope, batch: str) -> str:
     return digest("pause", *scope, batch)
 
 
-def inbox_id(key: str, index: int) -> str:
-    return f"{_ID_PREFIX}{key}.{index}"
+def inbox_id(key: str, index: int, shown: str = "") -> str:
+    """An edit gives the item a new id, so that an answer tells which arguments it is for."""
+    return f"{_ID_PREFIX}{key}.{index}.{shown}".removesuffix(".")
 
 
 def key_in(interrupt_id: str) -> str:
@@ -119,7 +122,10 @@ class PauseRecord:
     def item(self, index: int) -> InboxItem:
         """One interrupt as the inbox shows it, without its seal."""
         interrupt = renamed(self.interrupts[index], inbox_id(self.key, index))
-        interrupt["metadata"].pop(_UPSTREAM_BINDINGS, None)
+        metadata = interrupt["metadata"]
+        metadata.pop(_UPSTREAM_BINDINGS, None)
+        if APPROVAL_KEY in metadata:  # It was stored as the requester was shown it.
+            metadata[APPROVAL_KEY] = {key: item for key, item in metadata[APPROVAL_KEY].items() if key != "canAnswer"}
         return {
             **cast(InboxItem, interrupt),
             "agent": self.agent,
@@ -131,17 +137,6 @@ class PauseRecord:
             "deadline": records.timestamp(self.deadline * 1_000_000),
             "afterReply": self.after_reply,
         }
-
-
-def renamed(interrupt: Interrupt, new_id: str) -> Interrupt:
-    """The interrupt under another id, in its bindings too."""
-    metadata = {
-        name: {**value, "interruptId": new_id}
-        if isinstance(value, dict) and value.get("interruptId") == interrupt["id"]
-        else value
-        for name, value in interrupt["metadata"].items()
-    }
-    return {**interrupt, "id": new_id, "metadata": metadata}
 
 
 def label(name: str, value: str) -> str:

@@ -46,6 +46,12 @@ class Resumed(TypedDict):
     runId: str
 
 
+class Voted(TypedDict):
+    threadId: str
+    waiting: int
+    """The answers that the batch still needs."""
+
+
 class DecidedAnswer(TypedDict):
     interruptId: str
     status: Literal["resolved", "cancelled"]

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
 
@@ -11,6 +11,7 @@ from agui.interrupts.hashing import digest
 from agui.interrupts.pause import Call, Pause
 from agui.interrupts.payloads import normal_payload
 from agui.interrupts.seal import Scope, Seal, Sealer, Shared, argument_digest, call_tag, tag_of
+from agui.interrupts.votes import ABSTAIN_KEY, Decided, Votes
 from agui.protocol import codec
 from agui.protocol.edits import AmbiguousNumber, edited_text
 from agui.protocol.wire import ResumeEntry
@@ -57,6 +58,16 @@ class Answer:
     """The sealed call stands in the history, once and unchanged."""
     stale: bool = False
     """What it asked about has changed since."""
+    abstains: bool = False
+    """Whoever sent the request left this pause to others."""
+    remember: object = None
+    """As sent beside an approval. It asks for a grant, and is no part of the answer."""
+    votes: Votes = field(default_factory=Votes)
+    """Whose answer it is. The gate fills them in."""
+
+    @property
+    def decided(self) -> Decided:
+        return self.votes.decided
 
     @property
     def pause(self) -> Pause:
@@ -193,8 +204,9 @@ class Resume:
 
 
 def _answer(entry: ResumeEntry, seal: Seal, history: HistoryCalls) -> Answer:
-    pause, cancelled = seal.pause, entry["status"] == "cancelled"
-    payload = None if cancelled else normal_payload(pause, entry.get("payload"))
+    pause, cancelled, sent = seal.pause, entry["status"] == "cancelled", entry.get("payload")
+    abstains = not cancelled and entry.get("metadata", {}).get(ABSTAIN_KEY) is True
+    payload = None if cancelled or abstains else normal_payload(pause, sent)
     intact = pause.anchor is None
     call = history.by_id.get(pause.anchor.id) if pause.anchor else None
     if pause.anchor and call and call.name == pause.anchor.name and call.id not in history.repeated:
@@ -210,6 +222,8 @@ def _answer(entry: ResumeEntry, seal: Seal, history: HistoryCalls) -> Answer:
         payload=payload,
         failed=pause.kind == "client-tool" and isinstance(marks, dict) and marks.get("state") == "output-error",
         intact=intact,
+        abstains=abstains,
+        remember=sent.get("remember") if isinstance(sent, dict) else None,
     )
 
 

@@ -68,6 +68,8 @@ class Seal:
     argument_digests: Sequence[str] = ()
     """The anchor's arguments. After an edit there are two forms, as the client may hold either."""
     shared: Shared = field(default_factory=Shared)
+    shown: str = ""
+    """`Votes.shown` at the time: which edit the person who holds it was shown, if any."""
 
     def anchored(self, arguments: str) -> Self:
         pause = self.pause
@@ -110,6 +112,8 @@ class Sealer:
         details = pack_details(pause, with_prompt=not pause.derived)
         if seal.shared:
             details["s"] = seal.shared
+        if seal.shown:
+            details["w"] = seal.shown
         named = [anchor.id, anchor.name, *seal.argument_digests] if anchor else []
         text = codec.dumps(
             [seal.run_id, seal.batch, seal.index, seal.size, pause.issued, pause.version, named, details]
@@ -141,6 +145,7 @@ class Sealer:
             size=size,
             argument_digests=named[2:],
             shared=details.get("s", {}),
+            shown=details.get("w", ""),
         )
 
     def _decrypt(self, token: str, scope: Scope) -> bytes | None:

@@ -7,8 +7,12 @@ from agui.stores.base import Entry, Store
 
 
 async def keep(store: Store, scope: Scope, key: str, entry: Entry) -> None:
-    await store.index(_index(scope), f"{now_micros():016d}.{key}", entry.ttl)
+    await list_as_kept(store, scope, key, entry.ttl)
     await store.write({key: entry})
+
+
+async def list_as_kept(store: Store, scope: Scope, key: str, ttl: float) -> None:
+    await store.index(_index(scope), f"{now_micros():016d}.{key}", ttl)
 
 
 async def erase_kept(store: Store, scope: Scope, *, since: int) -> None:

@@ -9,6 +9,7 @@ from agui.interrupts.pause import now_micros
 from agui.interrupts.resume import Batch, Resume
 from agui.interrupts.seal import Scope
 from agui.ledger import outcomes, records
+from agui.ledger.ballot import Ballot, ballot_key
 from agui.ledger.outcomes import Settled
 from agui.ledger.records import CLAIM_OUTLIVES_SEAL, CLOSING_SECONDS, CallRecord, Change, Claim
 from agui.ledger.rules import Inquiry, Standing
@@ -37,13 +38,25 @@ class Ledger:
 
     async def standing(self, batch: Batch) -> tuple[Standing, Change]:
         """With it comes a change that writes nothing, and holds only while the standing does."""
-        names = [records.claim_key(batch.id), records.left_key(self._scope), *map(self._call_key, batch.keys)]
+        names = [records.claim_key(batch.id), ballot_key(batch.id), records.left_key(self._scope)]
+        names += map(self._call_key, batch.keys)
         raws = await self._store.get(names)
-        later = [record for raw in raws[1:] if (record := records.decode(raw)) and record["at"] >= batch.issued]
-        standing = Standing(
-            records.decode_claim(batch.id, raws[0]), later[-1].get("closed", "conflict") if later else None
-        )
+        latest = [record for raw in raws[2:] for record in records.decode_calls(raw)[:1]]
+        later = [record for record in latest if record["at"] >= batch.issued]
+        closed = later[-1].get("closed", "conflict") if later else None
+        standing = Standing(records.decode_claim(batch.id, raws[0]), closed, Ballot.decode(raws[1]))
         return standing, Change({}, dict(zip(names, raws, strict=True)))
+
+    def voting(self, batch: Batch, ballot: Ballot, seen: Change) -> Change:
+        """Writes the ballot, unless it or the batch has changed since `standing` saw them."""
+        now = time.time()
+        entries: dict[str, Entry | None] = {ballot_key(batch.id): ballot.entry(now)}
+        for key, votes in ballot.votes.items():
+            if votes.edit is not None or votes.ended:
+                record: CallRecord = {"batch": batch.id, "at": batch.issued, "marks": [], "voting": True}
+                name = self._call_key(key)
+                entries[name] = records.encode_calls(record, seen.expect[name], CLOSING_SECONDS)
+        return Change(entries, seen.expect)
 
     async def is_open(self, batch: Batch) -> bool:
         return (await self.standing(batch))[0].state is State.WAITING
@@ -120,6 +133,8 @@ class Ledger:
             self._close(
                 seen, Inquiry(key=key, batch=batch, close="stale"), results[key], seen.expect[self._call_key(key)]
             )
+        if standing.ballot.votes and not standing.claim:
+            seen.entries[ballot_key(batch.id)] = standing.ballot.without_content(self._scope.thread).entry(time.time())
         return seen
 
     async def erase(self, batch: str, keys: Sequence[str]) -> None:
@@ -127,6 +142,7 @@ class Ledger:
         claim = await self._claim_of(batch)
         if claim is None:
             return
+        await self._store.write({ballot_key(batch): None})
         for raw, key in zip(await self._store.get([records.step_key(batch, key) for key in keys]), keys, strict=True):
             if (record := records.decode(raw)) and "settled" in record:
                 await Step(self._store, claim, key).record(outcomes.erased(records.unpack_settled(record["settled"])))

@@ -10,6 +10,7 @@ from typing import Literal
 
 from agui.interrupts.calls import HistoryCalls, result_id
 from agui.interrupts.pause import Call, Pause
+from agui.interrupts.votes import DECISION_KEY
 from agui.protocol import codec
 from agui.protocol.wire import Content, Event, JsonObject
 
@@ -125,6 +126,8 @@ def result_event(call_id: str, settled: Settled, subagent_run_id: str | None = N
     }
     if settled.status != "ok":
         event["metadata"] = {STATUS_KEY: settled.status}
+    if "decided" in settled.data:
+        event["metadata"] = {**event.get("metadata", {}), DECISION_KEY: settled.data["decided"]}
     if subagent_run_id:
         event["subagentRunId"] = subagent_run_id
     return event

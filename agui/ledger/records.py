@@ -4,6 +4,7 @@ claim:<batch>            who answered the batch, when, and a fingerprint of the 
 step:<batch>:<key>       one piece of its work: running under a lease, or settled
 lease:<batch>:<key>      present while the holder lives
 call:<scope and key>     the latest batch that claimed a call, or the result that closed it
+votes:<batch>            see ballot.py
 left:<scope>             when the thread last left behind more calls than are closed one by one
 """
 
@@ -83,6 +84,8 @@ class CallRecord(TypedDict):
     batch: NotRequired[str]
     closed: NotRequired[ClosingCode]
     settled: NotRequired[JsonObject]
+    voting: NotRequired[bool]
+    """Only for the first release, which reads no ballot: it takes the call for claimed, and so refuses an answer."""
 
 
 def claim_key(batch: str) -> str:
@@ -132,8 +135,8 @@ def decode_calls(raw: bytes | None) -> list[CallRecord]:
     record = decode(raw)
     if record is None:
         return []
-    earlier = record.pop("earlier", ())
-    return [cast(CallRecord, record), *earlier]
+    earlier = record.pop("earlier", [])
+    return earlier if record.get("voting") else [cast(CallRecord, record), *earlier]
 
 
 def encode_calls(latest: CallRecord, raw: bytes | None, ttl: float) -> Entry:

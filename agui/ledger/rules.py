@@ -4,7 +4,7 @@ The order of checks is: seal, record, batch, cancel, deadline, schema. The sourc
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Literal
 
@@ -13,6 +13,7 @@ from agui.interrupts.pause import Call
 from agui.interrupts.refusal import INCOMPLETE, Refusal, about
 from agui.interrupts.resume import MAX_BATCH, Answer, Batch, Resume, Unopened, mark_of
 from agui.ledger import outcomes
+from agui.ledger.ballot import Ballot
 from agui.ledger.outcomes import Settled, Status
 from agui.ledger.records import CLAIM_OUTLIVES_SEAL, Claim, ClosingCode
 from agui.ledger.states import State
@@ -42,6 +43,7 @@ class Standing:
     claim: Claim | None = None
     closed: ClosingCode | None = None
     """Set if one of its calls was claimed or closed in this thread after the pause was raised."""
+    ballot: Ballot = field(default_factory=Ballot)
 
     @property
     def state(self) -> State:
@@ -52,7 +54,7 @@ class Action(Enum):
     START = auto()
     """Nothing is answered."""
     CLAIM = auto()
-    """The first answer. If the source accepts it, claim the batch and carry it out."""
+    """The first answer. If the source accepts it, claim the batch and carry it out, or wait for more votes."""
     REPEAT = auto()
     """The claimed answer again. Work that has a record is replayed, and the rest is carried out."""
     RECALL = auto()

@@ -15,9 +15,11 @@ through `Calls.settle`, which takes its step in the store first. That is why it 
 import asyncio
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from enum import Enum, auto
 
 from agui.interrupts.refusal import NotStarted
+from agui.interrupts.votes import Decided
 from agui.ledger import outcomes
 from agui.ledger.outcomes import Settled
 from agui.ledger.records import Claim
@@ -65,6 +67,8 @@ class Calls:
         """Of the claimed calls."""
         self.fresh = False
         """This run made the claim, and does not repeat another's answers."""
+        self.decided: Mapping[str, Decided] = {}
+        """Who decided each call in which anyone but the requester had a say. It is recorded with the result."""
         self.jobs: list[asyncio.Task[None]] = []
         self._store = store
         self._on_free = on_free
@@ -166,7 +170,11 @@ class Calls:
 
     async def record(self, key: str, settled: Settled) -> None:
         step = Step(self._store, self._claimed(), key)
-        await step.record(step.stamp(settled))
+        await step.record(step.stamp(self.signed(key, settled)))
+
+    def signed(self, key: str, settled: Settled) -> Settled:
+        decided = self.decided.get(key)
+        return replace(settled, data={**settled.data, "decided": decided}) if decided else settled
 
     def wind_up(self) -> list[asyncio.Future[Settled]]:
         """For a run that broke off: give up what it claimed and never started, and return all outcomes to come."""
@@ -205,6 +213,9 @@ class Calls:
                 self.move(started, State.RUNNING)
         outcome = self._outcomes[key] = asyncio.get_running_loop().create_future()
 
+        async def signed_work() -> Settled:
+            return self.signed(key, await work())
+
         def tell(settled: Settled) -> None:
             if not outcome.done():
                 self.move(key, state_after(settled))
@@ -217,7 +228,9 @@ class Calls:
                 outcome.exception()  # The run may be gone; that is no reason for asyncio to log it.
             outcome.cancel()
 
-        job = asyncio.create_task(step.perform(work, tell, idempotent=idempotent, timeout=timeout, fresh=self.fresh))
+        job = asyncio.create_task(
+            step.perform(signed_work, tell, idempotent=idempotent, timeout=timeout, fresh=self.fresh)
+        )
         job.add_done_callback(ended)
         self.jobs.append(job)
         return job

@@ -29,6 +29,8 @@ class Report:
     seals: Sequence[Seal] = ()
     interrupts: Sequence[Interrupt] = ()
     """The seals in wire form: new pauses or, after a refusal, the same ones again."""
+    waiting: int = 0
+    """After a vote that was not the last, the answers that are still needed. `interrupts` are then the same again."""
     pending: Sequence[str] = ()
     result: Any = None
     metadata: JsonObject | None = None
@@ -55,6 +57,11 @@ def refused(run: Run, refusals: Sequence[Refusal], sealer: Sealer, *, ask_again:
             interrupt["metadata"] |= fault.as_metadata()
     first = refusals[0]
     return Report(outcome="refused", code=first.code, message=str(first), refusals=refusals, interrupts=interrupts)
+
+
+def counted(run: Run, waiting: int, sealer: Sealer) -> Report:
+    seals = [replace(answer.seal, run_id=run.run_id) for answer in run.admission.resume.answers]
+    return Report(outcome="interrupt", interrupts=[_interrupt(run, seal, sealer) for seal in seals], waiting=waiting)
 
 
 def failed(error: BaseException) -> Report:

@@ -1,7 +1,7 @@
 """The gate: nothing reaches a source until every answer has passed and its batch is claimed.
 
 It reads the records, asks `ledger/rules.py` for the verdict, lets the source check, and makes one conditional write. If
-another request wrote first, it judges again.
+another request wrote first, it judges again. An answer that does not decide its batch is written as a vote instead.
 """
 
 import logging
@@ -12,8 +12,8 @@ from functools import cached_property
 
 from agui.interrupts.calls import is_delegated
 from agui.interrupts.pause import Call
-from agui.interrupts.refusal import NotStarted, Refusal, about
-from agui.interrupts.resume import Answer
+from agui.interrupts.refusal import NotStarted, Refusal
+from agui.interrupts.resume import Answer, Batch
 from agui.ledger import outcomes, rules
 from agui.ledger.ledger import Findings, Ledger
 from agui.ledger.outcomes import result_event
@@ -21,9 +21,11 @@ from agui.ledger.records import Change, Claim
 from agui.ledger.rules import Action, Inquiry, Standing, Verdict
 from agui.protocol.fold import Fold
 from agui.protocol.wire import JsonObject, Message
+from agui.runtime import voting
 from agui.runtime.journal import Journal
 from agui.runtime.run import Admission, Run
 from agui.runtime.source import Source, Start
+from agui.runtime.voting import Poll
 from agui.stores.base import StoreError
 
 UNRECORDED = "The answer could not be recorded. Send it again."
@@ -38,6 +40,16 @@ class Refused:
     """The pauses can still be answered, and this client needs to be sent them again."""
 
 
+@dataclass(frozen=True, slots=True)
+class Counted:
+    """The answers are recorded as votes, and the batch stays open."""
+
+    waiting: int
+
+
+Passage = tuple[Run, Start | Refused | Counted]
+
+
 class Gate:
     def __init__(self, source: Source, run: Run, journal: Journal) -> None:
         self._source = source
@@ -47,11 +59,13 @@ class Gate:
         self._ledger = Ledger(run.store, run.scope)
         self._store_is_down = False
 
-    async def admit(self, busy: Refusal | None) -> tuple[Run, Start | Refused]:
+    async def admit(self, busy: Refusal | None) -> Passage:
         """The run with its admission, and what comes next. While `busy`, nothing is let through."""
         if self._resume.answers:
             self._resume = replace(self._resume, answers=[await self._restored(item) for item in self._resume.answers])
+        sent = self._resume
         while True:
+            self._resume = sent  # Each try reads the answers together with the votes that it finds.
             try:
                 if passage := await self._try(busy):
                     return passage
@@ -70,17 +84,51 @@ class Gate:
         pause = await self._source.restore(answer.pause, self._run)
         return replace(answer, seal=replace(answer.seal, pause=pause)) if pause else replace(answer, stale=True)
 
-    async def _try(self, busy: Refusal | None) -> tuple[Run, Start | Refused] | None:
-        resume, run = self._resume, self._run
-        standing, seen = await self._ledger.standing(resume.batch) if resume.batch else (Standing(), Change())
+    async def _try(self, busy: Refusal | None) -> Passage | None:
+        run, batch = self._run, self._resume.batch
+        standing, seen = await self._ledger.standing(batch) if batch else (Standing(), Change())
+        poll = Poll(self._source, run, standing.ballot)
+        if answers := poll.signed(self._resume.answers, standing.claim):
+            if standing.claim and standing.ballot.votes:  # The history may show an edit that only the ballot has.
+                answers = [item if item.intact else await self._restored(item) for item in answers]
+            self._resume = replace(self._resume, answers=answers)
+        resume = self._resume
         verdict = rules.judge(resume, standing, time.time())
-        if not verdict.refusals and (refusals := [busy] if busy else await self._forbidden(verdict)):
+        if not verdict.refusals and (refusals := [busy] if busy else await self._forbidden(verdict, poll)):
             verdict = rules.reopen(resume, refusals)
         if verdict.refusals and (verdict.action is not Action.CLOSE or run.wire.keeps_refused_pauses):
             return self._refuse(verdict)
-        return await self._follow(verdict, standing, seen)
+        if verdict.action is Action.CLAIM and batch and not await poll.is_plain(answers):
+            return await self._vote(poll, batch, standing, seen)
+        return await self._follow(verdict, standing, seen, poll)
 
-    async def _follow(self, verdict: Verdict, standing: Standing, seen: Change) -> tuple[Run, Start | Refused] | None:
+    async def _vote(self, poll: Poll, batch: Batch, standing: Standing, seen: Change) -> Passage | None:
+        resume, answers = self._resume, self._resume.answers
+        ballot = await poll.skipped(answers) or await self._faults(poll, batch, seen) or poll.count(answers)
+        if isinstance(ballot, list):
+            return self._refuse(rules.reopen(resume, ballot))
+        change = self._ledger.voting(batch, ballot, seen)
+        if waiting := await poll.missing(answers, ballot):
+            run = self._admitted(Findings(), None, fresh=False, reopened=True)
+            return (run, Counted(waiting)) if await change.commit(run.store) else None
+        self._resume = replace(resume, answers=voting.decided_by(answers, ballot))
+        return await self._follow(Verdict(Action.CLAIM), standing, change, None)
+
+    async def _faults(self, poll: Poll, batch: Batch, seen: Change) -> list[Refusal]:
+        """The source checks a vote as if it were to be carried out, with the pauses left to others as cancelled."""
+        resume = self._resume
+        if resume.all_cancelled:
+            return []
+        trial = replace(
+            resume, answers=[replace(item, cancelled=item.cancelled or item.abstains) for item in resume.answers]
+        )
+        claim, _ = self._ledger.claiming(trial, batch, seen, self._run.answerer.id)
+        run = self._admitted(Findings(), claim, fresh=True)
+        start = await self._source.prepare(replace(run, admission=replace(run.admission, resume=trial)))
+        return start if isinstance(start, list) else await poll.against_policy(resume.answers)
+
+    async def _follow(self, verdict: Verdict, standing: Standing, seen: Change, poll: Poll | None) -> Passage | None:
+        """`seen` is written with a claim. Without `poll`, each answer has passed the policy as someone's vote."""
         resume, batch = self._resume, self._resume.batch
         found = await self._look_up(verdict)
         if verdict.action is Action.CLOSE:
@@ -89,36 +137,35 @@ class Gate:
         claim, change, fresh = standing.claim if verdict.action is Action.REPEAT else None, found.change, False
         if verdict.action is Action.CLAIM and batch:
             claim, claiming = self._ledger.claiming(resume, batch, seen, self._run.answerer.id)
-            change, fresh = claiming | change, True
+            change, fresh = claiming | change | seen, True
         run = self._admitted(found, claim, fresh=fresh)
         start = await self._source.prepare(run)
         if isinstance(start, list):
             if fresh:
                 return self._refuse(rules.reopen(resume, start))
-            return await self._follow(Verdict(Action.RECALL), standing, seen)
+            return await self._follow(Verdict(Action.RECALL), standing, seen, poll)
+        if fresh and poll and (refusals := await poll.against_policy(resume.answers)):
+            return self._refuse(rules.reopen(resume, refusals))
         if found.closes_gated and not resume.all_cancelled:
             refusal = Verdict(Action.REOPEN if fresh else Action.REFUSE, [rules.unanswered()])
             return self._refuse(refusal, found) if await found.change.commit(run.store) else None
 
+        if fresh:
+            change |= await voting.granting(self._source, run)
         with run.calls.claiming(fresh):
             if not await self._journal.begin(run, change):
                 return None
             if claim and batch:
                 run.calls.take(claim, batch.keys, fresh=fresh)
+                run.calls.decided = voting.decided_by_others(run)
         return run, start
 
-    async def _forbidden(self, verdict: Verdict) -> list[Refusal]:
-        caller, answerer = self._run.caller, self._run.answerer
-        own = answerer.id == caller.id
+    async def _forbidden(self, verdict: Verdict, poll: Poll) -> list[Refusal]:
+        own = self._run.answerer.id == self._run.caller.id
         # The requester may see what came of answers that an approver gave first.
         if verdict.action in (Action.START, Action.WITHDRAW) or (own and verdict.action is not Action.CLAIM):
             return []
-        for answer in self._resume.answers:
-            # Whoever asked may always withdraw, or the thread would be stuck until an approver came.
-            if not (own and answer.cancelled) and not await self._source.permits(answer.pause, caller, answerer):
-                refusal = Refusal("not-approver", "You may not answer this; it needs an approver.")
-                return [about(answer.interrupt_id, refusal)]
-        return []
+        return await poll.forbidden(self._resume.answers)
 
     async def _look_up(self, verdict: Verdict) -> Findings:
         """Results for the calls that the source will give none: refused, withdrawn, or left behind."""

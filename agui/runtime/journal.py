@@ -2,8 +2,12 @@
 
 from collections.abc import Sequence
 
+from agui.interrupts.pause import Call
 from agui.interrupts.resume import Batch
+from agui.ledger.grants import Grant
+from agui.ledger.outcomes import Settled
 from agui.ledger.records import Change
+from agui.ledger.step import Work
 from agui.protocol.wire import Event
 from agui.runtime.ending import Report
 from agui.runtime.guard import Sink
@@ -32,6 +36,10 @@ class Journal:
     async def catch_up(self, run: Run) -> Ending | None:
         """In place of the source's work, send what another run has already made of the same answers."""
         return None
+
+    async def under_grant(self, run: Run, grant: Grant, call: Call, work: Work) -> Settled | None:
+        """See `Run.under_grant`."""
+        return await work()
 
     async def end(self, run: Run, report: Report, events: list[Event]) -> None:
         """Take the last events. After an early reply it is called again, with none, when the work is over."""

@@ -12,9 +12,11 @@ from agui.interrupts.pause import Call
 from agui.interrupts.resume import Answer, Resume
 from agui.interrupts.seal import Scope
 from agui.ledger import outcomes
+from agui.ledger.grants import Grant, Grants
 from agui.ledger.outcomes import Settled, result_event
 from agui.ledger.records import Claim
 from agui.ledger.states import Calls
+from agui.ledger.step import Work
 from agui.protocol.wire import ContextItem, Event, Message, RunInput, Tool, Usage
 from agui.runtime.guard import Guard, Sink
 from agui.stores.base import Store
@@ -75,6 +77,8 @@ class Run:
     """Send a batch of events. It waits while the client is behind, and does nothing once the run has ended."""
     finish_reply: Callable[[], Awaitable[None]]
     """End the client's stream as a success while the run goes on."""
+    under_grant: Callable[[Grant, Call, Work], Awaitable[Settled | None]]
+    """Do a call's work on a remembered approval. None, with nothing done, if that use could not be recorded."""
     usage: list[Usage] = field(default_factory=list)
     """For the terminal event; the source adds to it."""
 
@@ -129,6 +133,20 @@ class Run:
     @property
     def carry(self) -> Any:
         return self.admission.resume.shared.get("carry")
+
+    @property
+    def grants(self) -> Grants:
+        return Grants(self.store, self.scope)
+
+    def denied(self, answer: Answer) -> str:
+        return f"{self._person(answer)} denied this call"
+
+    def cancelled(self, answer: Answer) -> str:
+        return f"{self._person(answer)} cancelled it"
+
+    def _person(self, answer: Answer) -> str:
+        by = answer.votes[-1].by if answer.votes else self.answerer.id
+        return "the user" if by == self.caller.id else f"the approver {by}"
 
     def transcript(self) -> list[Message]:
         """The history plus everything streamed so far."""

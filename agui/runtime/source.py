@@ -1,7 +1,7 @@
 """The source interface: what the runtime asks of an agent, a proxied framework or a generator."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -12,6 +12,7 @@ from agui.interrupts.refusal import Refusal, about
 from agui.interrupts.resume import Answer
 from agui.ledger.rules import Gating
 from agui.protocol.wire import JsonObject
+from agui.runtime.policy import Policy
 from agui.runtime.run import Caller, Run
 
 
@@ -67,9 +68,20 @@ class Source(HasSource):
         """The opened pause as it would be raised today, with a derived prompt filled in; None if it is stale."""
         return pause
 
+    def policy(self, pause: Pause) -> Policy | None:
+        """The terms of an approval, which the gate enforces. Without any, the requester alone answers it."""
+        return None
+
+    def policies(self) -> Iterable[Policy]:
+        """All that are configured, for the server to check when it starts."""
+        return ()
+
     async def permits(self, pause: Pause, requester: Caller, answerer: Caller) -> bool:
         """Whether `answerer` may answer a pause of `requester`'s run."""
-        return answerer.id == requester.id
+        policy = self.policy(pause) if pause.kind == "approval" else None
+        if policy is None:
+            return answerer.id == requester.id
+        return await policy.permits(pause.shown_arguments, requester, answerer)
 
     async def prepare(self, run: Run) -> Start | list[Refusal]:
         """Check the answers before anything is claimed, and return either their faults or the work to start."""

@@ -3,25 +3,29 @@
 import asyncio
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from agui.dialects import STANDARD
 from agui.dialects.wire import Wire
 from agui.interrupts.calls import HistoryCalls
 from agui.interrupts.refusal import NotStarted, Refusal
-from agui.interrupts.resume import Resume
+from agui.interrupts.resume import Batch, Resume
 from agui.interrupts.seal import Scope, Sealer
+from agui.ledger.ledger import Ledger
 from agui.ledger.outcomes import result_event
+from agui.ledger.rules import Standing
 from agui.ledger.states import Calls
 from agui.protocol.wire import Event, RunInput
 from agui.runtime import ending
 from agui.runtime.ending import Report
-from agui.runtime.gate import Gate, Refused
+from agui.runtime.gate import Counted, Gate, Refused
 from agui.runtime.guard import Guard
 from agui.runtime.journal import Journal
 from agui.runtime.run import Admission, Caller, Run
+from agui.runtime.showing import Showing
 from agui.runtime.source import HasSource, Source
 from agui.runtime.telemetry import Operation
-from agui.stores.base import Store
+from agui.stores.base import Store, StoreError
 
 _TIME_FOR_LAST_EVENTS = 0.5
 
@@ -91,6 +95,7 @@ class RunTask:
             guard=guard,
             emit=guard.send,
             finish_reply=self._finish_reply,
+            under_grant=lambda grant, call, work: journal.under_grant(self.run, grant, call, work),
         )
         """With the gate's admission, once there is one."""
         self._source = source
@@ -166,7 +171,7 @@ class RunTask:
             await self._announce()
             async with working as self._working:
                 self._set_deadline()
-                report = await self._work(busy, operation)
+                report = await self._shown(await self._work(busy, operation))
         except (Exception, asyncio.CancelledError) as error:
             if isinstance(error, asyncio.CancelledError) and self.done.cancelling() and not working.expired():
                 raise
@@ -196,10 +201,13 @@ class RunTask:
         if isinstance(start, Refused):
             await self._show_admission()
             return ending.refused(run, start.refusals, self._sealer, ask_again=start.ask_again)
-        self.admitted.set_result(None)
+        if not isinstance(start, Counted):
+            self.admitted.set_result(None)
         if interrupt_ids := run.admission.resume.interrupt_ids:
             await run.emit(run.wire.accepted(interrupt_ids))
         await self._show_admission()
+        if isinstance(start, Counted):
+            return ending.counted(run, start.waiting, self._sealer)
         try:
             outcome = await self._journal.catch_up(run) or await start()
         except NotStarted as failure:
@@ -208,6 +216,19 @@ class RunTask:
             # Every client has been told that its answers were taken, so each needs the pauses again.
             return ending.refused(run, [failure.as_refusal()], self._sealer, ask_again=True)
         return ending.ended(run, outcome, self._sealer, operation.reference())
+
+    async def _shown(self, report: Report) -> Report:
+        """With its approvals as the requester is to see them."""
+        run, standing = self.run, Standing()
+        if not report.interrupts:
+            return report
+        seals = report.seals or [answer.seal for answer in run.admission.resume.answers]
+        # Only a batch that is raised again can have votes. If they cannot be read, its seals say that none was shown.
+        if seals[0].pause.batch and not run.calls.fresh and report.code != "store-unavailable":
+            with suppress(StoreError):
+                standing, _ = await Ledger(run.store, run.scope).standing(Batch.of(seals))
+        showing = Showing(self._source, standing, run.caller, run.caller)
+        return replace(report, interrupts=await showing.sealed(report.interrupts, seals, self._sealer, run.scope))
 
     async def _show_admission(self) -> None:
         """Clear the client's history of results that it made up, and send it those that the gate gave."""

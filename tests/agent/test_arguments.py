@@ -271,7 +271,7 @@ def test_a_rule_that_would_take_an_argument_for_the_person_is_refused(approval):
 async def test_an_approver_rule_is_given_the_real_person(rule):
     tool = function_tool(remove, name=None, description=None, approval=Approval(approver=rule))
     arguments = {"user": "named", "caller": "made up", "amount": 5}
-    assert await tool.rules["approver"](arguments, caller=Caller("real"), requester=Caller("other")) is True
+    assert await tool.policy.rules["approver"](arguments, caller=Caller("real"), requester=Caller("other")) is True
 
 
 def refund(amount: Decimal | None, count: int = 1200, day: datetime.date | None = None, note: str = ""): ...
@@ -296,7 +296,7 @@ def refund(amount: Decimal | None, count: int = 1200, day: datetime.date | None 
 )
 def test_a_message_is_formatted(template, arguments, shown):
     tool = function_tool(refund, name=None, description=None, approval=Approval(message=template))
-    assert tool.approval_text(arguments) == shown
+    assert tool.policy.filled_in(arguments) == shown
 
 
 @pytest.mark.parametrize(

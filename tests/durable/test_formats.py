@@ -31,9 +31,17 @@ async def frozen(monkeypatch):
         yield world
 
 
+def without_additions(reply):
+    if isinstance(reply, dict):
+        return {
+            name: without_additions(item) for name, item in reply.items() if name not in ("agui:approval", "version")
+        }
+    return list(map(without_additions, reply)) if isinstance(reply, list) else reply
+
+
 async def test_it_reads_as_it_did(frozen):
     for path, expected in SAMPLE["replies"].items():
-        assert await frozen.ann.get(path) == expected
+        assert without_additions(await frozen.ann.get(path)) == expected
     replayed = frames(await frozen.ann.call("GET", runId=SAMPLE["run"]["runId"]))
     assert [event for _, event in replayed] == SAMPLE["events"]
     assert frames(await frozen.ann.call("POST", body=SAMPLE["run"])) == replayed

@@ -17,7 +17,8 @@ async def test_a_manager_approves_what_the_chat_user_cannot(world):
     seal = tab.interrupts[0]["id"]
     assert (await tab.answer()).interrupts[0]["metadata"]["agui:error"]["code"] == "not-approver"
     (own,), (item,) = await world.ann.inbox(), await world.manager.inbox()
-    assert own == {**item, "canAnswer": False}
+    waiting = {"agui:approval": {"canAnswer": False, "needed": 1, "approvedBy": []}}
+    assert own == {**item, "canAnswer": False, "metadata": item["metadata"] | waiting}
     assert (item["requester"], item["threadId"], item["metadata"]["input"]) == ("ann", tab.thread, {"order": "A"})
     fetched = await world.manager.get(f"/interrupts/{item['id']}")
     assert fetched == {**item, "batch": [item]}
@@ -93,7 +94,8 @@ async def test_a_batch_is_answered_whole_and_a_bad_answer_leaves_it_open(world):
 async def test_nobody_sees_or_answers_what_is_not_theirs(world):
     await world.ann.tab().say("audit A, refund B")
     audit, refund = await world.ann.inbox()
-    assert (await world.bob.inbox(), await world.manager.inbox()) == ([audit], [refund])
+    for person, own in ((world.bob, audit), (world.manager, refund)):
+        assert [(item["id"], item["canAnswer"]) for item in await person.inbox()] == [(own["id"], True)]
     assert refusal(await world.manager.call("GET", f"/interrupts/{audit['id']}")) == (404, "unknown-interrupt")
     resume = [{"interruptId": item["id"], "status": "resolved", "payload": True} for item in (audit, refund)]
     path = f"/interrupts/{refund['id']}"
@@ -195,7 +197,9 @@ async def test_the_callback_fires_once_for_each_pause_and_cannot_harm_the_run(ca
     async with durable(on_pause=on_pause) as world:
         tab = await world.ann.tab().say("pay A, pay B")
         await tab.answer("nonsense")
-        assert [item | {"canAnswer": True} for item in seen] == await world.ann.inbox()
+        listed = await world.ann.inbox()
+        assert all(item.pop("canAnswer") and item["metadata"]["agui:approval"].pop("canAnswer") for item in listed)
+        assert seen == listed
         await tab.answer()
         assert (len(seen), sorted(notes("ran"))) == (2, ["A", "B"])
         assert "on_pause failed" in caplog.text

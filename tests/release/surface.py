@@ -36,7 +36,7 @@ MODULES = [
     "agui.testing",
     "agui_server",
 ]
-SOURCE = {"check", "exchange", "needs_approval", "permits", "restore", "run"}
+SOURCE = {"check", "exchange", "needs_approval", "permits", "policies", "policy", "restore", "run"}
 PRIVATE = {"agui.Agent": SOURCE, "agui.proxy.Remote": SOURCE, "agui.Context": {"__init__"}}
 """Members with no underscore that only the runtime may use. `__init__` marks a class that only the runtime makes."""
 PROTOCOLS = {"__aenter__", "__aexit__", "__aiter__", "__call__", "__enter__", "__exit__", "__getitem__", "__iter__"}

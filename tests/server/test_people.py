@@ -31,7 +31,7 @@ async def test_an_approver_flag_is_a_rule_that_a_tool_takes():
 
     people = [Caller("ann"), Caller("bo", roles=["manager"]), Caller("root")]
     tool = agent._definition.tools["refund"]
-    assert [await tool.is_approver('{"user": "ann"}', Caller("cy"), one) for one in people] == [True, True, False]
+    assert [await tool.policy.permits('{"user": "ann"}', Caller("cy"), one) for one in people] == [True, True, False]
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from starlette.responses import Response
 
 from agui.durable.history import Stored
 from agui.durable.inbox import Filter, Inbox, LoadCaller
-from agui.durable.views import Resumed
+from agui.durable.views import Resumed, Voted
 from agui.interrupts.seal import Scope
 from agui.protocol.reading import InputError, read_input
 from agui.protocol.wire import JsonObject, ResumeEntry
@@ -61,7 +61,10 @@ class InboxRoutes:
             headers=headers,
         )
         # The reply waits until the answers are claimed. The run then goes on alone.
-        if (report := await asyncio.shield(feed.task.admitted)) is not None:
+        report = await asyncio.shield(feed.task.admitted)
+        if report and report.waiting:
+            return json_reply(Voted(threadId=record.thread, waiting=report.waiting), 202)
+        if report:
             raise resume.error(report)
         return json_reply(Resumed(threadId=record.thread, runId=record.run), 202)
 
