@@ -18,6 +18,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from enum import Enum, auto
 
+from agui.interrupts.calls import SUBAGENT_PREFIX
 from agui.interrupts.refusal import NotStarted
 from agui.interrupts.votes import Decided
 from agui.ledger import outcomes
@@ -95,7 +96,9 @@ class Calls:
     def if_cut_off(self, key: str) -> Settled:
         """The result of a call that this run streamed, if the run ends now with no pause."""
         state = self._states.get(key)
-        if state in (State.HELD, State.WAITING):
+        # Where claimed work paused, the pause is recorded, and the same answer again would raise it.
+        recorded = self.claim is not None and (key in self.keys or key.startswith(SUBAGENT_PREFIX))
+        if state in (State.HELD, State.WAITING) and not recorded:
             return outcomes.stopped("the reply ended before anyone could be asked", begun=key in self._begun)
         return outcomes.stopped("the model's reply broke off") if state is State.PROPOSED else outcomes.INTERRUPTED
 

@@ -39,6 +39,8 @@ class Deploy:
     guards: str | None = None
     """A tool that only the manager may approve from now on."""
 
+    vets: str | None = None
+    """A subagent that needs approval to start."""
     key: int = 0
     """Which secret seals its pauses. It knows no other."""
 
@@ -148,7 +150,7 @@ def native(deploy, name="desk"):
             agent.tool(name=tool, description=description, **options)(make_tool(tool, tool == deploy.reshapes))
     for child in SUBAGENTS[name]:
         if child != deploy.drops:
-            agent.subagent(native(deploy, child), description="Helps.")
+            agent.subagent(native(deploy, child), description="Helps.", approval=child == deploy.vets)
 
     def screen(ctx, call):
         CURRENT.get().process.facts.hook_views.append((name, plan_in(call.messages)[0]["for"]))

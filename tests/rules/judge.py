@@ -87,6 +87,8 @@ class Judge:
         return hooked or all(self._has_approval(call, request.deploy) for request in since)
 
     def _has_approval(self, call, deploy):
+        if call.amount is None:
+            return call.tool == deploy.vets
         return call.amount > SMALL if call.tool == "credit" else bool(deploy.approval(call.tool))
 
     def _same_tool(self, card, start):
@@ -197,7 +199,7 @@ class Judge:
         call, facts = said.call, self.facts
         if said.request is None or call.amount is None or facts.tampered < said.at or said.at - call.at > DAY:
             return False
-        if len({request.deploy.key for request in facts.requests}) > 1:
+        if len({request.deploy.key for request in facts.requests}) > 1 or self._replies_early(said.at):
             return False
         if facts.forks or facts.erasures or any(other is not call and other.ref == call.ref for other in facts.calls):
             return False
@@ -361,7 +363,7 @@ class Judge:
             return
         for answer in request.answers:
             call = answer.card.call
-            if call is None or not answer.agrees or call.starts:
+            if call is None or call.amount is None or not answer.agrees or call.starts:
                 continue
             told = any(said.call is call and said.at > request.began for said in self.facts.statements)
             told |= any(known is call for known, _, _ in self.facts.results_in(request.chat))
@@ -378,7 +380,11 @@ class Judge:
             return False
         if facts.tampered < request.ended or facts.erasures or request.began - raised_by.began > DAY / 2:
             return False
-        if raised_by.deploy != request.deploy or self._lost(raised_by.began, request.ended + 5):
+        if (
+            raised_by.deploy != request.deploy
+            or request.deploy.blocks
+            or self._lost(raised_by.began, request.ended + 5)
+        ):
             return False
         if (
             self._overlaps(request)

@@ -226,3 +226,24 @@ def test_an_old_tab_s_model_hears_of_a_subagent_s_calls_that_the_tab_never_saw(n
     if cancels:
         world.answer("cancel", saying=[])
     assert_rules_kept(world)
+
+
+def test_an_early_reply_does_not_call_a_pause_dead_that_a_repeat_raises(new_world, durable):
+    world = new_world(durable=durable)
+    world.send([{"billing": [["refund 60"], ["export 20", "refund 250"]]}])
+    world.answer("approve")
+    world.resend()
+    world.answer("approve")
+    assert_rules_kept(world)
+
+
+def test_a_failed_run_does_not_call_a_pause_dead_that_a_repeat_raises(new_world, durable):
+    world = new_world(durable=durable)
+    slower = {"billing": [["refund 20"], ["lookup 1"], [{"audit": [["lookup 2"]]}]]}
+    world.send([{"billing": [["refund 60"], ["refund 250"]]}, slower])
+    world.deploy(blocks="audit")
+    world.answer("approve")
+    world.deploy()
+    world.resend()
+    world.answer("approve")
+    assert_rules_kept(world)

@@ -128,10 +128,11 @@ class Machine(RuleBasedStateMachine):
         repeats_itself=st.booleans(),
         limit=seldom(st.sampled_from(["tool_calls", "model_calls", "subagent_calls"]), one_in=3),
         reviews=st.booleans(),
+        vets=seldom(st.sampled_from(desk.SUBAGENTS["desk"])),
         rounds=ROUNDS,
     )
-    def begin(self, data, repeats_itself, limit, reviews, rounds):
-        deploy = {} if self.options["proxied"] else {"limit": limit, "reviews": reviews}
+    def begin(self, data, repeats_itself, limit, reviews, vets, rounds):
+        deploy = {} if self.options["proxied"] else {"limit": limit, "reviews": reviews, "vets": vets}
         self.open(self.options | {"repeats_itself": repeats_itself} | deploy)
         self.move("send", *data.draw(self.plans))
         self.go_along(rounds)

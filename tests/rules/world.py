@@ -211,7 +211,12 @@ class World:
     def _answers(self, cards, verbs, amount):
         answers = [Answer(card, verbs[position % len(verbs)]) for position, card in enumerate(cards)]
         for answer in answers:
-            if answer.verb == "edit" and answer.card.kind == "tool-approval" and answer.card.call:
+            if (
+                answer.verb == "edit"
+                and answer.card.kind == "tool-approval"
+                and answer.card.amount is not None
+                and answer.card.call
+            ):
                 answer.edit = amount
         return answers
 
@@ -324,6 +329,7 @@ class World:
         for wire in interrupts:
             in_history = [item for item in calls_in(messages) if item["id"] == wire.get("toolCallId")]
             shown = wire["metadata"].get("input") or (arguments_of(in_history[-1]) if in_history else {})
+            shown = json.loads(shown["task"]) if "task" in shown else shown
             call = self.facts.identify(shown.get("ref"), messages, raised_by)
             cards.append(Card(wire, thread, call, shown.get("amount"), raised_by, self.clock.now()))
         self.facts.cards += cards
