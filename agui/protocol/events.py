@@ -188,6 +188,7 @@ class ReasoningEncryptedValueEvent(_OwnedEvent):
     subtype: Literal["message", "tool-call"]
     entity_id: str
     encrypted_value: str
+    encrypted_value_type: Omittable[str] = None
 
 
 class SubagentStartedEvent(BaseEvent):

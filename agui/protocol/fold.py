@@ -138,6 +138,10 @@ class Fold:
         find = self._history.writable_call if event["subtype"] == "tool-call" else self._text_message
         if target := find(event["entityId"]):
             target["encryptedValue"] = event["encryptedValue"]
+            if "encryptedValueType" in event:
+                target["encryptedValueType"] = event["encryptedValueType"]
+            else:
+                target.pop("encryptedValueType", None)
 
     def _replace_messages(self, event: Event) -> None:
         self._history = History(merge_snapshot(self.messages(), event))

@@ -92,6 +92,7 @@ class ToolCall(WireModel):
     type: Literal["function"] = "function"
     function: FunctionCall
     encrypted_value: Omittable[str] = None
+    encrypted_value_type: Omittable[str] = None
     metadata: Omittable[JsonObject] = None
 
 
@@ -105,6 +106,7 @@ class _Message(WireModel):
 class _AuthoredMessage(_Message):
     name: Omittable[str] = None
     encrypted_value: Omittable[str] = None
+    encrypted_value_type: Omittable[str] = None
 
 
 class DeveloperMessage(_AuthoredMessage):
@@ -134,6 +136,7 @@ class ToolMessage(_Message):
     tool_call_id: str
     error: Omittable[str] = None
     encrypted_value: Omittable[str] = None
+    encrypted_value_type: Omittable[str] = None
 
 
 class ActivityMessage(_Message):
@@ -148,6 +151,7 @@ class ReasoningMessage(_Message):
     role: Literal["reasoning"] = "reasoning"
     content: str
     encrypted_value: Omittable[str] = None
+    encrypted_value_type: Omittable[str] = None
 
 
 Message = Annotated[

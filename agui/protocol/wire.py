@@ -56,6 +56,7 @@ class ToolCall(TypedDict):
     type: Literal["function"]
     function: FunctionCall
     encryptedValue: NotRequired[str]
+    encryptedValueType: NotRequired[str]
     metadata: NotRequired[JsonObject]
 
 
@@ -70,6 +71,7 @@ class Message(TypedDict, total=False):
     error: str
     activityType: str
     encryptedValue: str
+    encryptedValueType: str
     subagentRunId: str
     metadata: JsonObject
 
@@ -190,6 +192,7 @@ class Event(TypedDict, total=False):
     subtype: Literal["message", "tool-call"]
     entityId: str
     encryptedValue: str
+    encryptedValueType: str
 
     description: str
     parentSubagentRunId: str

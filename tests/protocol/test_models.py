@@ -29,6 +29,7 @@ def examples(schema, definitions, *, full):
             name: examples(field, definitions, full=full)
             for name, field in schema["properties"].items()
             if full or name in schema.get("required", ()) or "const" in field
+            if name != "encryptedValueType"  # Of 1.1, which the official models do not have yet.
         }
         count = max(map(len, fields.values()), default=1)
         return [{name: values[n % len(values)] for name, values in fields.items()} for n in range(count)]
