@@ -22,7 +22,7 @@ def input_items(request: ModelRequest, profile: Profile) -> list[JsonObject]:
     for message in request.messages:
         role, content = message["role"], message.get("content") or ""
         if not isinstance(content, str):
-            content = [_part(part) for part in content]
+            content = [input_part(part) for part in content]
         if role == "tool":
             output = content or message.get("error", "")
             items.append({"type": "function_call_output", "call_id": message["toolCallId"], "output": output})
@@ -57,7 +57,7 @@ def _reply(message: ModelMessage, profile: Profile) -> Iterator[JsonObject]:
             yield {"type": "reasoning", "summary": [], **marks}
 
 
-def _part(part: wire.ContentPart) -> JsonObject:
+def input_part(part: wire.ContentPart) -> JsonObject:
     if part["type"] == "text":
         return {"type": "input_text", "text": part["text"]}
     media = read_media(part)

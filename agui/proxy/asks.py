@@ -9,14 +9,12 @@ from agui.interrupts.pause import PauseKind, Prompt
 from agui.interrupts.resume import Answer
 from agui.interrupts.schemas import rewrite
 from agui.protocol import codec
-from agui.protocol.wire import Interrupt, JsonObject, Readable, ResumeEntry, Schema
+from agui.protocol.wire import Interrupt, JsonObject, ResumeEntry, Schema
 
 ANY_ARGUMENTS: Schema = {"type": "object"}
 UPSTREAM_BINDINGS = "agui:upstream"
 
-_TANSTACK_BINDING = "tanstack:interruptBinding"
-_TANSTACK_PAYLOAD = "tanstack:interruptPayload"
-_BINDINGS = ("agui:binding", _TANSTACK_BINDING, UPSTREAM_BINDINGS)
+_BINDINGS = ("agui:binding", "tanstack:interruptBinding", UPSTREAM_BINDINGS)
 _APPROVAL_FIELDS = frozenset({"approved", "payload"})
 
 
@@ -49,20 +47,8 @@ def read_interrupt(interrupt: Interrupt) -> Ask:
         subagent_run_id=interrupt.get("subagentRunId"),
         deadline=read_deadline(interrupt.get("expiresAt")),
     )
-    if _TANSTACK_BINDING in metadata and "agui:binding" not in metadata:
-        ask.private["tanstack"] = True
-    if "agent_framework" in metadata and "agui:binding" not in metadata:
-        ask.private["microsoft"] = True
-    match metadata:
-        case {"agent_framework": {"type": "workflow_request_info"}} if "microsoft" in ask.private:
-            # A Microsoft workflow streams its question as a call, under the interrupt's id.
-            ask.call_id, ask.private["workflow"] = ask.call_id or interrupt["id"], True
-    if ask.call_id and interrupt["reason"] == "tanstack:client_tool_execution":
-        ask.kind = "client-tool"
-    elif not (ask.call_id and interrupt["reason"] == "tool_call" and _read_approval(ask, schema)):
+    if not (ask.call_id and interrupt["reason"] == "tool_call" and _read_approval(ask, schema)):
         ask.prompt.response_schema = schema
-        if continuation := _tanstack_continuation(interrupt):
-            ask.private["metadata"] = {"tanstack:interruptContinuation": continuation}
     return ask
 
 
@@ -170,15 +156,3 @@ def _set_aside(metadata: JsonObject) -> JsonObject | None:
     if theirs := {key: metadata[key] for key in _BINDINGS if key in metadata}:
         kept[UPSTREAM_BINDINGS] = theirs
     return kept or None
-
-
-def _tanstack_continuation(interrupt: Readable) -> JsonObject | None:
-    """TanStack's server remembers nothing of a question, and wants a copy of it back with the answer."""
-    metadata = interrupt.get("metadata") or {}
-    binding = metadata.get(_TANSTACK_BINDING)
-    if not isinstance(binding, dict) or binding.get("v", 1) != 1 or "definitionId" not in binding:
-        return None
-    fields = ("definitionId", "key", "batchIndex", "responseSchemaHash", "payloadSchemaHash")
-    continuation = {"v": 1, "message": ""} | {key: binding[key] for key in fields if key in binding}
-    continuation |= {key: interrupt[key] for key in ("reason", "message", "expiresAt") if key in interrupt}
-    return continuation | {"payload": metadata[_TANSTACK_PAYLOAD]} if _TANSTACK_PAYLOAD in metadata else continuation

@@ -10,6 +10,7 @@ TIMEOUT: Final = "upstream-timeout"
 CUT_OFF: Final = "upstream-cut-off"
 INVALID_STREAM: Final = "upstream-invalid-stream"
 FAILED: Final = "upstream-error"
+BLOCKED: Final = "blocked"
 UNVOUCHED: Final = "upstream-unknown-call"
 
 MAX_MESSAGE_CHARACTERS = 1000
@@ -32,3 +33,8 @@ def reported_failure(message: str, code: str | None) -> UpstreamError:
     text = message.partition("Traceback (most recent call last)")[0].partition("\n    at ")[0].strip()
     text = f"The upstream failed: {text[:MAX_MESSAGE_CHARACTERS]}" if text else "The upstream failed."
     return UpstreamError(text, code=ForeignCode(code) if code else FAILED)
+
+
+def may_be_about_content(failure: RunFailure) -> bool:
+    """Whether the upstream answered, and so may take a request with less in it."""
+    return failure.code == FAILED or (isinstance(failure, UpstreamError) and failure.code != BLOCKED)

@@ -9,17 +9,17 @@ from typing import cast
 
 from agui.interrupts.pause import Call
 from agui.protocol.wire import Content, Message, ToolCall
+from agui.proxy.quirks import COMMAND_KEYS
 
 UNKNOWN_OUTCOME = "The outcome of this call is unknown. Do not assume that it ran, or that it did not."
 
-# Frameworks read approvals from fields of their own (`function_approvals`, `parts`), so only 1.0's fields go on.
+# Frameworks read approvals from fields of their own (`function_approvals`, `parts`), so only AG-UI's go on.
 _FIELDS = frozenset(
     {"id", "role", "content", "name", "toolCalls", "toolCallId", "error", "encryptedValue", "metadata", "subagentRunId"}
-)
+) | {"encryptedValueType"}
 _RESULT_FIELDS = _FIELDS - {"toolCalls", "subagentRunId"}
-# Microsoft takes a result with the first key for an approval; TanStack runs a call whose result has the second.
-_COMMAND_KEYS = ("accepted", "pendingExecution")
 _QUOTED = "Result: "
+_INVENTED = re.compile(r"call_[0-9a-f]{16}_\d+")
 _SUFFIX = re.compile(r"\.agui-[0-9a-f]{8}$")
 
 
@@ -31,6 +31,15 @@ def upstream_id(call_id: str) -> str:
 def fresh_id(call_id: str) -> str:
     """Another id for a call whose own is taken in the thread. `upstream_id` undoes it."""
     return f"{upstream_id(call_id)}.agui-{secrets.token_hex(4)}"
+
+
+def invented_id(identity: str, position: int) -> str:
+    """An id for a call that the upstream asks about without giving one."""
+    return f"call_{identity[:16]}_{position}"
+
+
+def is_invented(call_id: str) -> bool:
+    return _INVENTED.fullmatch(upstream_id(call_id)) is not None
 
 
 def calls_of(message: Message) -> Iterator[Call]:
@@ -114,7 +123,7 @@ def _inert(content: Content) -> Content:
 
 
 def _is_command(text: str) -> bool:
-    if "\\u" not in text and not any(key in text for key in _COMMAND_KEYS):
+    if "\\u" not in text and not any(key in text for key in COMMAND_KEYS):
         return False
     try:
         # The standard library's reader, as the frameworks use: it takes NaN, which our codec refuses.
@@ -123,4 +132,4 @@ def _is_command(text: str) -> bool:
         return True
     except ValueError:
         return False
-    return isinstance(value, dict) and any(key in value for key in _COMMAND_KEYS)
+    return isinstance(value, dict) and any(key in value for key in COMMAND_KEYS)

@@ -9,6 +9,8 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Literal
 
 from agui.interrupts.pause import MAX_LIFETIME, now_micros
+from agui.interrupts.seal import Scope
+from agui.ledger.kept import keep
 from agui.protocol import codec
 from agui.protocol.wire import JsonObject
 from agui.stores.base import Entry, Store, StoreError
@@ -41,25 +43,48 @@ class PauseNote:
 
 
 @dataclass(slots=True, kw_only=True)
+class Contents:
+    """What the upstream's thread holds. All text in it is digests."""
+
+    adds: bool = False
+    """The upstream adds each request to the thread that it keeps."""
+    turns: dict[str, str] = field(default_factory=dict)
+    """The user's latest messages in order, each id with its content."""
+    reply: list[str] = field(default_factory=list)
+    """The ids of the messages that followed, if their run finished."""
+    paused: bool = False
+    state: dict[str, str] = field(default_factory=dict)
+    """Each key with the value that the client was last shown."""
+    refused: list[str] = field(default_factory=list)
+    """The attachments that it gets a note in place of."""
+
+
+@dataclass(slots=True, kw_only=True)
 class ThreadNote:
     moves: int = 0
-    """How often the conversation has had to leave an upstream thread that was stuck."""
+    """Grows whenever the conversation goes on in a new upstream thread, and names that thread."""
     batch: str | None = None
     """The pause that the upstream raised last, or None if that is not known."""
     ids: list[str] = field(default_factory=list)
     """The upstream's ids of its interrupts. An empty one stands for an interrupt without an id."""
+    contents: Contents = field(default_factory=Contents)
 
 
 class Notes:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, scope: Scope) -> None:
         self._store = store
+        self._scope = scope
 
     async def pause(self, identity: str) -> PauseNote | None:
-        [fields] = await self._read(f"proxy:pause:{identity}")
-        return PauseNote(**fields) if fields else None
+        """Of one that was erased with its thread only the generation is left, since its claim is too."""
+        fields, left = await self._read(f"proxy:pause:{identity}", f"proxy:generation:{identity}")
+        if fields:
+            return PauseNote(**fields)
+        return PauseNote(generation=left["generation"], state="closed") if left else None
 
     async def keep_pause(self, identity: str, note: PauseNote) -> None:
-        await self._write(f"proxy:pause:{identity}", asdict(note))
+        await self._write(f"proxy:generation:{identity}", {"generation": note.generation})
+        await self._write(f"proxy:pause:{identity}", asdict(note), erasable=True)
 
     async def mark(self, identity: str, generation: int, state: Literal["sent", "closed"]) -> PauseNote | None:
         """Say how far an answer has come, unless a later pause has taken the note. Returns the note as it was."""
@@ -71,8 +96,13 @@ class Notes:
         return note
 
     async def thread(self, thread: str) -> ThreadNote:
-        moves, latest = await self._read(f"proxy:thread:{thread}", f"proxy:latest:{thread}")
-        return ThreadNote(**moves, **latest)
+        moves, latest, contents = await self._read(
+            *(f"proxy:{kind}:{thread}" for kind in ("thread", "latest", "holds"))
+        )
+        return ThreadNote(**moves, **latest, contents=Contents(**contents))
+
+    async def keep_contents(self, thread: str, contents: Contents) -> None:
+        await self._write(f"proxy:holds:{thread}", asdict(contents))
 
     async def keep_moves(self, thread: str, moves: int) -> None:
         await self._write(f"proxy:thread:{thread}", {"moves": moves})
@@ -90,8 +120,9 @@ class Notes:
         notes: list[JsonObject] = [codec.loads(value) if value else {} for value in values]
         return [fields if fields.pop("v", None) == VERSION else {} for fields in notes]
 
-    async def _write(self, key: str, fields: JsonObject) -> None:
+    async def _write(self, key: str, fields: JsonObject, *, erasable: bool = False) -> None:
+        entry = Entry(codec.dumps({"v": VERSION} | fields), _LIFETIME)
         try:
-            await self._store.write({key: Entry(codec.dumps({"v": VERSION} | fields), _LIFETIME)})
+            await (keep(self._store, self._scope, key, entry) if erasable else self._store.write({key: entry}))
         except StoreError as error:
             logger.warning("could not write a note to the store: %s", error)

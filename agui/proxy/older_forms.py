@@ -37,7 +37,9 @@ class OlderForms:
             event = {key: value for key, value in event.items() if key not in nulls}
         if "_" in "".join(event):
             self._repairs["snake-case"] += 1
-            event = {to_camel(key): value for key, value in event.items()} | event
+            event = {to_camel(key): value for key, value in event.items()} | {
+                key: value for key, value in event.items() if "_" not in key
+            }
         changes = _changes_for(event)
         if isinstance(timestamp := event.get("timestamp"), float):
             changes["timestamp"] = int(timestamp)

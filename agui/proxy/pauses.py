@@ -9,7 +9,7 @@ from agui.ledger.outcomes import Settled
 from agui.protocol import codec
 from agui.protocol.wire import Event
 from agui.proxy.asks import ANY_ARGUMENTS, Ask, is_usable
-from agui.proxy.history import upstream_id
+from agui.proxy.history import invented_id, upstream_id
 from agui.proxy.notes import Notes, PauseNote, digest
 from agui.proxy.tracking import Tracked, Tracker, arguments_of
 
@@ -35,15 +35,26 @@ class PauseMaker:
         self._tracker = tracker
         self._notes = notes
         self._lifetime = lifetime
+        self.found = self._match()
+        """The call that each ask is about, where the upstream has shown one."""
         self.events: list[Event] = []
         """What the client must be shown, whether or not pauses come of it."""
         self._identity = digest(thread, sorted(digest(*_identity_of(ask)) for ask in asks))
+
+    def mend(self) -> list[Event]:
+        """What an upstream says that it will run outranks what it streamed."""
+        return [
+            event
+            for ask, tracked in zip(self._asks, self.found, strict=True)
+            if ask.action and tracked and tracked.streamed and not tracked.answered and tracked.name == ask.action[0]
+            for event in self._tracker.mend(tracked, codec.dumps_text(ask.action[1]))
+        ]
 
     async def make(self, *, asked_at: int) -> Raised:
         """`asked_at` is when the request went upstream, or for a resume, when its answer had been taken."""
         made = [tracked for tracked in self._tracker.unanswered() if not tracked.sealed]
         occasion = [tracked.parent for tracked in made]
-        calls = self._find_calls()
+        calls = [one and self._as_it_will_run(one, ask) for ask, one in zip(self._asks, self.found, strict=True)]
         note = await self._notes.pause(self._identity)
         if note and self._repeats(note, calls, made, asked_at):
             if not made:
@@ -95,7 +106,7 @@ class PauseMaker:
         noted = [call and _action_of(Call(*call)) for call in note.calls]
         return [tracked and _action_of(tracked.call) for tracked in calls] == noted
 
-    def _find_calls(self) -> list[Tracked | None]:
+    def _match(self) -> list[Tracked | None]:
         free = self._tracker.unanswered()
         found: list[Tracked | None] = []
         for ask in self._asks:
@@ -107,7 +118,17 @@ class PauseMaker:
                 )
             if tracked in free:
                 free.remove(tracked)
-            found.append(tracked and self._as_it_will_run(tracked, ask))
+            found.append(tracked)
+        # A call whose arguments were lost is known by its name and its turn, unless that leaves a doubt.
+        unmatched: dict[str, list[int]] = {}
+        for at, ask in enumerate(self._asks):
+            if ask.action and not ask.call_id and found[at] is None:
+                unmatched.setdefault(ask.action[0], []).append(at)
+        for name, places in unmatched.items():
+            calls = [one for one in free if one.streamed and one.name == name]
+            if len(calls) == len(places):
+                for at, tracked in zip(places, calls, strict=True):
+                    found[at] = tracked
         return found
 
     def _as_it_will_run(self, tracked: Tracked, ask: Ask) -> Tracked | None:
@@ -140,7 +161,7 @@ class PauseMaker:
             return None
         if any(_action_of(call) == ask.action for call in self._tracker.latest_of_client):
             raise Stuck
-        call_id = ask.call_id or f"call_{self._identity[:16]}_{at}"
+        call_id = ask.call_id or invented_id(self._identity, at)
         return self._announce(Call(call_id, ask.action[0], codec.dumps_text(ask.action[1])), ask)
 
     def _announce(self, call: Call, ask: Ask) -> Tracked:

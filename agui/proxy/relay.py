@@ -2,10 +2,10 @@
 
 import asyncio
 import logging
-import uuid
 from collections import Counter
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from agui.interrupts.packing import pack_pause, unpack_pause
@@ -15,17 +15,18 @@ from agui.interrupts.resume import Answer
 from agui.ledger import outcomes
 from agui.ledger.outcomes import Settled, result_event
 from agui.protocol import codec
-from agui.protocol.wire import Event, Interrupt, JsonObject, Outcome
-from agui.proxy import failures, langgraph_asks
-from agui.proxy.asks import Ask, read_interrupt
+from agui.protocol.wire import Event, JsonObject, Outcome
+from agui.proxy import attachments, failures
 from agui.proxy.failures import NotDelivered, UpstreamError, UpstreamFailure
 from agui.proxy.history import calls_of
 from agui.proxy.notes import Notes, digest
 from agui.proxy.pauses import PauseMaker, Stuck
+from agui.proxy.quirks import langgraph, microsoft, read_asks, tanstack
 from agui.proxy.repair import Repair
 from agui.proxy.requests import Requests, refuse_unsealed_answers
 from agui.proxy.snapshots import Reconciled
-from agui.proxy.tracking import Tracker, declined
+from agui.proxy.threads import UpstreamThread
+from agui.proxy.tracking import NO_RESULT, Tracked, Tracker, declined
 from agui.runtime.guard import Sink
 from agui.runtime.run import Run
 from agui.runtime.source import Ending
@@ -38,13 +39,13 @@ Exchange = Callable[[JsonObject, Run], AsyncGenerator[list[Any], None]]
 CARRY_VERSION = 1
 LINGER_SECONDS = 2.0
 """How long an upstream may keep its stream open after RUN_FINISHED, which a RUN_ERROR may still follow."""
-_MICROSOFT_IS_WAITING = ("APPROVAL_RESUME_REQUIRED", "WORKFLOW_RESUME_REQUIRED")
 
 
 class Settings(NamedTuple):
     raw_events: bool
     expires_in: float | None
     server_tools: frozenset[str]
+    warn_of_unknown: Callable[[str], None]
 
 
 class Relay:
@@ -53,10 +54,10 @@ class Relay:
         self._exchange = exchange
         self._settings = settings
         self._repairs: Counter[str] = Counter()
-        self._requests = Requests(run, settings.server_tools, self._repairs)
-        self._tracker = Tracker(run, self._repairs)
-        self._notes = Notes(run.store)
-        self._home = digest(*run.scope)
+        self._notes = Notes(run.store, run.scope)
+        self._thread = UpstreamThread(run, self._notes)
+        self._requests = Requests(run, self._thread, settings.server_tools, self._repairs)
+        self._tracker = Tracker(run, self._repairs, self._thread.watch)
         self._emit: Sink = run.emit
         self._edits = {answer.key: answer.edit for answer in run.answers if answer.edit is not None}
         self._unheard = False
@@ -81,6 +82,7 @@ class Relay:
 
     async def _converse(self, emit: Sink) -> Ending:
         self._emit = emit
+        await self._thread.load()
         if not self._run.answers:
             return await self._go_on()
         if "deferred" in self._run.carry:
@@ -103,7 +105,7 @@ class Relay:
         """None if the answers are settled, but the upstream has yet to hear the conversation as it stands."""
         run, tracker, carry = self._run, self._tracker, self._run.carry
         unsent = await self._notes.mark(carry["pause"], carry["generation"], "sent")
-        replaced = await self._was_replaced()
+        replaced = self._thread.has_left(carry) or self._was_replaced()
         if replaced and not all(map(declined, run.answers)):
             self._edits = {}
             await self._emit([tracker.settle(call, call.declined or _OUT_OF_DATE) for call in tracker.unanswered()])
@@ -126,16 +128,16 @@ class Relay:
             return None
         await self._notes.mark(carry["pause"], carry["generation"], "closed")
         self._unheard |= bool(self._requests.kept_back) or (not tracker.spoke and self._user_spoke_since_pause())
-        await self._emit([*tracker.settle_sealed(only_declined=True), *tracker.settle_workflow_questions()])
+        await self._emit([*tracker.settle_sealed(only_declined=True), *tracker.settle_by_answers()])
         try:
             ending = await self._ending(stream, request, asked_at=now_micros())
         except Stuck:
             raise _unvouched() from None
         return None if self._unheard and not (ending.pauses or ending.pending or ending.cancelled) else ending
 
-    async def _was_replaced(self) -> bool:
+    def _was_replaced(self) -> bool:
         """Whether the upstream might take these answers for those of a later pause, which has the same id or none."""
-        run, latest = self._run, await self._notes.thread(self._home)
+        run, latest = self._run, self._thread.note
         is_latest = latest.batch == digest(run.carry["pause"], run.carry["generation"])
         return not is_latest and not set(latest.ids).isdisjoint(answer.pause.private["id"] for answer in run.answers)
 
@@ -145,59 +147,107 @@ class Relay:
         if any(answer.void for answer in run.answers):
             # A cancel that came too late must enter no tool code.
             return bool(run.held) or any(answer.pause.kind != "approval" for answer in run.answers)
-        # TanStack would put the results after the new message, which providers refuse.
-        is_tanstack = "tanstack" in run.answers[0].pause.private
-        return is_tanstack and all(map(declined, run.answers)) and self._user_spoke_since_pause()
+        return (
+            tanstack.misplaces_results(run.answers)
+            and all(map(declined, run.answers))
+            and self._user_spoke_since_pause()
+        )
 
     async def _settle_after_failure(self) -> None:
         run, results = self._run, self._tracker.settle_sealed()
         await self._emit(results)
         # LangGraph knows its messages by id. Given a result under another id, it would hold two for one call for good.
-        if langgraph_asks.was_asked(run.answers[0]) and (results or not run.wire.keeps_result_ids):
-            await self._notes.keep_moves(self._home, (await self._notes.thread(self._home)).moves + 1)
+        if langgraph.was_asked(run.answers[0]) and (results or not run.wire.keeps_result_ids):
+            self._thread.move()
+            await self._thread.keep_place()
 
     async def _go_on(self) -> Ending:
-        """An upstream thread that waits for an answer which cannot come is left for a new one."""
-        home = self._home
-        note = await self._notes.thread(home)
-        if note.batch and "" in note.ids:
+        thread = self._thread
+        if thread.note.batch and "" in thread.note.ids:
             # This request may lead to another pause without an id, even if its reply is never seen.
-            await self._notes.keep_latest(home, None, note.ids)
-        if moves := note.moves:
-            await self._notes.keep_moves(home, moves)  # So that it is not forgotten while the thread is in use.
+            await self._notes.keep_latest(thread.home, None, thread.note.ids)
+        if not self._run.answers and thread.is_contradicted():
+            self._repairs["rewritten-history"] += 1
+            thread.move()
+        if thread.note.moves or thread.note.contents.refused:
+            await thread.keep_place()  # Also so that it is not forgotten while the thread is in use.
+        try:
+            return await self._send_unstuck()
+        except (UpstreamFailure, NotDelivered) as failure:
+            if ending := await self._send_lighter(failure):
+                return ending
+            raise
+
+    async def _send_unstuck(self) -> Ending:
+        """An upstream thread that waits for an answer which cannot come is left for a new one."""
         shown = len(self._tracker.calls)
         try:
-            return await self._send(home, moves)
+            return await self._send()
         except Stuck:
             if len(self._tracker.calls) > shown:  # It is too late to start again unnoticed.
                 raise _unvouched() from None
-            moves = (await self._notes.thread(home)).moves + 1
         self._repairs["stuck-thread"] += 1
+        self._thread.move()
+        return await self._try_out()
+
+    async def _send_lighter(self, failure: RunFailure) -> Ending | None:
+        """Try again without attachments that may have been refused. None if that is not the cure."""
+        thread, note = self._thread, self._thread.note
+        moves = thread.may_keep_messages
+        for marks in attachments.suspects(self._run.messages, note.contents.refused):
+            if self._tracker.spoke or not failures.may_be_about_content(failure):
+                break
+            thread.note = replace(note, contents=replace(note.contents, refused=[*note.contents.refused, *marks]))
+            if moves:
+                thread.move()
+            try:
+                ending = await self._try_out()
+            except (UpstreamFailure, NotDelivered) as again:
+                failure = again
+            else:
+                self._repairs["refused-attachment"] += len(marks)
+                return ending
+        return None
+
+    async def _try_out(self) -> Ending:
+        """Send in a way that the thread keeps to only if the upstream takes it."""
         try:
-            ending = await self._send(home, moves)
+            with self._thread.on_trial():
+                ending = await self._send()
         except Stuck:
             raise _unvouched() from None
-        await self._notes.keep_moves(home, moves)
+        await self._thread.keep_place()
         return ending
 
-    async def _send(self, home: str, moves: int) -> Ending:
-        # A UUID, which LangGraph's own servers require.
-        thread = str(uuid.UUID(digest(home, moves) if moves else home, version=4))
+    async def _send(self) -> Ending:
         while True:
-            request, asked_at = self._requests.to_go_on(thread), now_micros()
+            request, asked_at = self._requests.to_go_on(), now_micros()
             try:
                 stream = await self._stream(request, resumed=False)
             except UpstreamError as error:
-                if error.code in _MICROSOFT_IS_WAITING:
+                if error.code in microsoft.IS_WAITING:
                     raise Stuck from None
-                if self._tracker.spoke or not self._requests.leave_out_clash(str(error)):
+                if lost := langgraph.missed(str(error), self._thread.echoed):
+                    await self._thread.forget_state()  # It has lost its thread, as in a restart.
+                if self._tracker.spoke or not (lost or self._requests.leave_out_clash(str(error))):
                     raise
-                self._repairs["server-tool-declared"] += 1
+                self._repairs["lost-state" if lost else "server-tool-declared"] += 1
             else:
                 return await self._ending(stream, request, asked_at=asked_at)
 
     async def _stream(self, request: JsonObject, *, resumed: bool) -> Repair:
-        stream = Repair(self._repairs, raw_events=self._settings.raw_events)
+        stream = Repair(self._repairs, self._settings.warn_of_unknown, raw_events=self._settings.raw_events)
+        self._thread.begin_request()
+        try:
+            await self._read(stream, request, resumed)
+        finally:
+            self._run.usage.extend(stream.usage)
+            finished = None if stream.failure else stream.finished
+            paused = bool(stream.custom_interrupts or (finished and "interrupts" in finished.get("outcome", {})))
+            await self._thread.remember(request, self._tracker.message_ids, finished=bool(finished), paused=paused)
+        return stream
+
+    async def _read(self, stream: Repair, request: JsonObject, resumed: bool) -> None:
         loop = asyncio.get_running_loop()
         try:
             async with asyncio.timeout(None) as linger, aclosing(self._exchange(request, self._run)) as batches:
@@ -213,19 +263,16 @@ class Relay:
                         await self._pass_on(events, resumed)
                     if stream.failure:
                         break
-                    if stream.finished and not _may_go_on(stream.finished):
+                    if stream.finished and not tanstack.may_go_on(stream.finished):
                         linger.reschedule(loop.time() + LINGER_SECONDS)
         except (TimeoutError, UpstreamFailure):
-            if stream.finished is None or _may_go_on(stream.finished):
+            if stream.finished is None or tanstack.may_go_on(stream.finished):
                 raise
-        finally:
-            self._run.usage.extend(stream.usage)
         if stream.failure:
             raise stream.failure
         if stream.finished is None:
             raise UpstreamFailure("The upstream's stream ended before its run did.", code=failures.CUT_OFF)
         await self._pass_on(stream.close(), resumed)
-        return stream
 
     async def _pass_on(self, events: list[Event], resumed: bool) -> None:
         start = 0
@@ -235,6 +282,7 @@ class Relay:
                 snapshot = Reconciled(event["messages"], self._run.transcript(), self._tracker, resumed=resumed)
                 self._unheard = bool(snapshot.unheard)
                 await self._emit([*snapshot.events, {**event, "messages": snapshot.messages}])
+                self._tracker.snapshot_sent()
                 start = at + 1
         if rest := self._tracker.translate(events[start:]):
             await self._emit(rest)
@@ -242,39 +290,54 @@ class Relay:
     async def _ending(self, stream: Repair, request: JsonObject, *, asked_at: int) -> Ending:
         tracker, finished = self._tracker, stream.finished or Event(type="RUN_FINISHED")
         outcome = finished.get("outcome", Outcome(type="success"))
-        asks = _read_asks(outcome.get("interrupts", []), stream.custom_interrupts)
+        asks = read_asks(outcome.get("interrupts", []), stream.custom_interrupts)
         outputs = {ask.call_id: ask.private["id"] for ask in asks if ask.kind == "client-tool"}
         asks = [ask for ask in asks if ask.kind != "client-tool"]
+        maker = PauseMaker(asks, tracker, self._notes, request["threadId"], self._settings.expires_in)
+        await self._show_true_calls(maker)
         if not asks:
-            if results := tracker.settle_sealed():
-                await self._emit(results)
+            pending = [tracked for tracked in tracker.unanswered() if self._is_clients(tracked)]
+            if others := [tracked for tracked in tracker.unanswered() if tracked not in pending]:
+                await self._emit([tracker.settle(tracked, tracked.declined or NO_RESULT) for tracked in others])
             return Ending(
-                pending=[tracked.call for tracked in tracker.unanswered()],
+                pending=[tracked.call for tracked in pending],
                 result=finished.get("result"),
-                metadata={key: value for key, value in finished.get("metadata", {}).items() if key != "tanstack"}
-                or None,
+                metadata=tanstack.without_marks(finished.get("metadata", {})) or None,
                 cancelled=outcome.get("type") == "cancelled",
             )
-        maker = PauseMaker(asks, tracker, self._notes, request["threadId"], self._settings.expires_in)
         try:
             raised = await maker.make(asked_at=asked_at)
         finally:
             await self._emit(maker.events)
         batch = digest(raised.identity, raised.generation)
-        await self._notes.keep_latest(self._home, batch, [ask.private["id"] for ask in asks])
+        await self._notes.keep_latest(self._thread.home, batch, [ask.private["id"] for ask in asks])
         asked = {pause.call.id for pause in raised.pauses if pause.call}
         others = [tracked for tracked in tracker.unanswered() if tracked.id not in asked]
-        client_tools = {tool["name"] for tool in self._requests.tools}
-        pending = [tracked.call for tracked in others if tracked.name in client_tools and not tracked.sealed]
-        held = [tracked.call for tracked in others if tracked.call not in pending]
+        pending_calls = [tracked.call for tracked in others if self._is_clients(tracked)]
+        held = [tracked.call for tracked in others if not self._is_clients(tracked)]
         carry = {"v": CARRY_VERSION, "thread": request["threadId"], "run": request["runId"]}
         carry |= {"pause": raised.identity, "generation": raised.generation}
+        if request["threadId"] == self._thread.id:
+            carry |= {"home": self._thread.home, "moves": self._thread.note.moves}
         carry |= {key: value for key, value in (("outputs", outputs), ("clashing", self._requests.clashing)) if value}
-        if pauses := self._run.wire.hand_over(pending, {}):
+        if pauses := self._run.wire.hand_over(pending_calls, {}):
             # The upstream wants the frontend results with the answers, and this client runs a tool only when told to.
             deferred = {"pauses": [pack_pause(pause) for pause in raised.pauses], "held": held, "carry": carry}
             return Ending(pauses=pauses, carry={"v": CARRY_VERSION, "deferred": deferred})
-        return Ending(pauses=raised.pauses, pending=pending, held=held, carry=carry)
+        return Ending(pauses=raised.pauses, pending=pending_calls, held=held, carry=carry)
+
+    async def _show_true_calls(self, maker: PauseMaker) -> None:
+        """The stream has ended, so what each call's arguments are, and whether it counts at all, is now known."""
+        tracker = self._tracker
+        if not tracker.calls:
+            return
+        await self._emit([*maker.mend(), *tracker.end_calls()])
+        asked = {tracked.parent for tracked in maker.found if tracked}
+        gone = tracker.let_go(keep=lambda tracked: tracked.parent in asked or self._is_clients(tracked))
+        await self._emit(tracker.restate(gone))
+
+    def _is_clients(self, tracked: Tracked) -> bool:
+        return not tracked.sealed and tracked.name in self._requests.tool_names
 
     async def _take_client_outputs(self) -> Ending:
         deferred = self._run.carry["deferred"]
@@ -297,22 +360,6 @@ class Relay:
 
 _NOT_RUN = outcomes.stopped(outcomes.CANCELLED, "cancelled")
 _OUT_OF_DATE = outcomes.stopped("its interrupt was out of date")
-
-
-def _read_asks(interrupts: list[Interrupt], announced: list[Event]) -> list[Ask]:
-    if len({interrupt["id"] for interrupt in interrupts}) < len(interrupts):
-        raise UpstreamFailure("The upstream gave two interrupts the same id.", code=failures.INVALID_STREAM)
-    if all(map(langgraph_asks.is_langgraph, interrupts)):
-        return langgraph_asks.read_interrupts(interrupts, announced)
-    return [read_interrupt(interrupt) for interrupt in interrupts]
-
-
-def _may_go_on(finished: Event) -> bool:
-    """TanStack finishes a run after each model call, and starts another once its tools are done."""
-    match finished:
-        case {"metadata": {"tanstack": {"finishReason": "tool_calls"}}}:
-            return "interrupts" not in finished.get("outcome", {})
-    return False
 
 
 def _output_of(answer: Answer) -> Settled:

@@ -1,17 +1,17 @@
 """Reads one upstream stream into well-formed 1.0 events, mending what has only one right reading."""
 
 from collections import Counter
-from collections.abc import Iterable
-from typing import Any, cast
+from collections.abc import Callable, Iterable
+from typing import Any
 
-from agui.protocol import codec
 from agui.protocol.chunks import CHUNK_TYPES, ChunkExpander
-from agui.protocol.events import EVENT_MODELS
 from agui.protocol.ordering import OrderError, StreamState
 from agui.protocol.reading import EventError, event_to_wire
+from agui.protocol.unknown import UnknownParts
 from agui.protocol.wire import Event, JsonObject, Usage
 from agui.proxy.failures import INVALID_STREAM, UpstreamFailure, reported_failure
 from agui.proxy.older_forms import OlderForms
+from agui.proxy.quirks.langgraph import INTERRUPT_EVENT
 
 _DELTAS = frozenset({"TEXT_MESSAGE_CONTENT", "TOOL_CALL_ARGS", "REASONING_MESSAGE_CONTENT"})
 _MISSING_STARTS: dict[str, Event] = {
@@ -24,7 +24,8 @@ _DONE = "[DONE]"
 class Repair:
     """`RUN_*` events are kept back: the run's end is in `finished` or `failure`. Feed nothing after a failure."""
 
-    def __init__(self, repairs: Counter[str], *, raw_events: bool = False) -> None:
+    def __init__(self, repairs: Counter[str], warn: Callable[[str], None], *, raw_events: bool = False) -> None:
+        """`warn` is told of each unknown thing that is dropped."""
         self.finished: Event | None = None
         self.failure: UpstreamFailure | None = None
         self.usage: list[Usage] = []
@@ -35,11 +36,13 @@ class Repair:
         self._repairs = repairs
         self._raw_events = raw_events
         self._older_forms = OlderForms(repairs)
+        self._unknown = UnknownParts(warn, INVALID_STREAM)
         self._chunks = ChunkExpander()
         self._state = StreamState()
         self._state.feed({"type": "RUN_STARTED"})
         self._started = False
         self._open_calls: dict[str, bool] = {}  # True once it has arguments.
+        self._ended_calls: set[str] = set()
         self._text: object = self  # The message whose next plain delta needs no check; `self` equals no id.
 
     def feed(self, batch: Iterable[Any]) -> list[Event]:
@@ -49,7 +52,7 @@ class Repair:
         try:
             for event in batch:
                 if type(event) is dict:
-                    if not self._raw_events and "rawEvent" in event and event.get("name") != "on_interrupt":
+                    if not self._raw_events and "rawEvent" in event and event.get("name") != INTERRUPT_EVENT:
                         del event["rawEvent"]
                     if (
                         event.get("messageId") == self._text
@@ -86,20 +89,19 @@ class Repair:
             raise UpstreamFailure("The upstream sent something that is not an AG-UI event.", code=INVALID_STREAM)
         if given["type"] == "RAW" and not self._raw_events:
             return
-        upgraded = self._older_forms.upgrade(given)
+        upgraded = self._unknown.without(self._older_forms.upgrade(given))
+        if upgraded is None:
+            return
         kind = upgraded["type"]
         if not self._started and kind not in ("RUN_STARTED", "RUN_ERROR"):
             self._repairs["before-run-started"] += 1
-        if kind not in EVENT_MODELS:
-            if codec.is_too_deep(upgraded):
-                raise EventError(f"It is nested more than {codec.MAX_DEPTH} levels deep.")
-            events.append(cast(Event, upgraded))  # Of a later version. It is passed on unread.
-            return
         if kind == "RUN_STARTED":
             self._start_run()
             return
         event = event_to_wire(upgraded)
-        if kind == "CUSTOM" and event["name"] == "on_interrupt":
+        if len(event) < len(upgraded):
+            self._unknown.notice_fields(upgraded, event)
+        if kind == "CUSTOM" and event["name"] == INTERRUPT_EVENT:
             self.custom_interrupts.append(event)
             return
         if not self._raw_events:
@@ -136,6 +138,7 @@ class Repair:
             return
         if kind == "TOOL_CALL_END":
             del self._open_calls[event["toolCallId"]]
+            self._ended_calls.add(event["toolCallId"])
         elif kind in ("TOOL_CALL_START", "TOOL_CALL_ARGS"):
             self._open_calls[event["toolCallId"]] = kind == "TOOL_CALL_ARGS"
         events.append(event)
@@ -149,6 +152,9 @@ class Repair:
                 start["subagentRunId"] = event["subagentRunId"]
             self._order(start, events)
             self._order(event, events)
+        elif error.rule == "not-open" and kind == "TOOL_CALL_ARGS" and event["toolCallId"] in self._ended_calls:
+            self._repairs["late-arguments"] += 1
+            events.append(event)  # The tracker has kept back the end of a call whose arguments were unfinished.
         elif error.rule == "not-open" and kind.endswith(("_END", "_FINISHED")):
             self._repairs["stray-end"] += 1
         elif error.rule == "already-open" and not (kind == "TOOL_CALL_START" and self._open_calls[event["toolCallId"]]):

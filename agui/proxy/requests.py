@@ -1,38 +1,35 @@
 """The request that goes upstream. Only a seal can put an answer into it."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 
 from agui.interrupts.refusal import RunFailure
-from agui.interrupts.resume import Answer
 from agui.protocol.wire import JsonObject, Message, ResumeEntry
-from agui.proxy import langgraph_asks
 from agui.proxy.asks import resume_entry
+from agui.proxy.attachments import with_notes
 from agui.proxy.history import for_upstream, upstream_id
+from agui.proxy.quirks import ANSWER_PROPS, BARRED_PROPS, langgraph, microsoft, pydantic_ai, tanstack
+from agui.proxy.threads import UpstreamThread
 from agui.runtime.run import Run
 
 MAX_CLASHES = 32
-_CLASH = re.compile(r"conflicts with existing tool from .*?: '([^']+)'")
-_ANSWERS = ("command", "resume")
-"""Keys of `forwardedProps` from which LangGraph and Microsoft take an answer."""
-_JUMPS = ("nodename", "checkpointid")
-"""Keys by which they start at another step, which may lie past an approval."""
 
 
 def refuse_unsealed_answers(props: object) -> None:
     for key, value in props.items() if isinstance(props, dict) else ():
-        if _plain(key) in _ANSWERS and value not in (None, {}, []):
+        if _plain(key) in ANSWER_PROPS and value not in (None, {}, []):
             message = f"forwardedProps.{_plain(key)} is not accepted. Answer an interrupt with an entry in `resume`."
             raise RunFailure(message, code="unknown-interrupt")
 
 
 class Requests:
-    def __init__(self, run: Run, server_tools: frozenset[str], repairs: Counter[str]) -> None:
+    def __init__(self, run: Run, thread: UpstreamThread, server_tools: frozenset[str], repairs: Counter[str]) -> None:
         self._run = run
+        self._thread = thread
         self._repairs = repairs
         self._sent = 0
         self.tools = [tool for tool in run.tools if tool["name"] not in server_tools]
+        self.tool_names = {tool["name"] for tool in self.tools}
         self.clashing: list[str] = []
         """Tools that the client declares and the upstream says are its own."""
         self.kept_back: list[Message] = []
@@ -41,29 +38,31 @@ class Requests:
             self._leave_out(name)
         props = {} if run.forwarded_props is None else run.forwarded_props
         if isinstance(props, dict):
-            barred = {key for key in props if _plain(key) in _ANSWERS + _JUMPS}
+            barred = {key for key in props if _plain(key) in BARRED_PROPS}
             repairs.update("barred-prop" for key in barred if props[key])
             props = {key: value for key, value in props.items() if key not in barred}
         self._props = props
 
     def leave_out_clash(self, error: str) -> bool:
         """TanStack declares a server's tool to type its approval, and Pydantic AI refuses the second of that name."""
-        clash = _CLASH.search(error)
-        return clash is not None and len(self.clashing) < MAX_CLASHES and self._leave_out(clash[1])
+        clash = pydantic_ai.clashing_tool(error)
+        return clash is not None and len(self.clashing) < MAX_CLASHES and self._leave_out(clash)
 
     def _leave_out(self, name: str) -> bool:
         declared, self.tools = self.tools, [tool for tool in self.tools if tool["name"] != name]
+        self.tool_names.discard(name)
         self.clashing.append(name)
         return len(self.tools) < len(declared)
 
-    def to_go_on(self, thread: str) -> JsonObject:
+    def to_go_on(self) -> JsonObject:
         """A request without answers, for the conversation as it now stands."""
         run = self._run
         messages = run.transcript() if self._sent or run.answers else run.messages
         if self.kept_back:
             last = {message["id"] for message in self.kept_back}
             messages = [message for message in messages if message["id"] not in last] + self.kept_back
-        request = self._request(thread, for_upstream(messages, (), self._repairs))
+        request = self._request(self._thread.id, for_upstream(messages, (), self._repairs))
+        request["state"] = self._thread.without_echo(request["state"])
         if "parentRunId" in run.request and not run.request["resume"]:
             request["parentRunId"] = run.request["parentRunId"]
         return request
@@ -73,38 +72,32 @@ class Requests:
         waiting = [*(answer.pause.call for answer in run.answers if answer.pause.call), *run.held]
         unseen = [answer.pause.private["call"] for answer in run.answers if "call" in answer.pause.private]
         messages = for_upstream(run.messages, waiting, self._repairs, reserved=unseen)
-        if waiting and _misplaces_results(run.answers):
+        if waiting and (tanstack.misplaces_results(run.answers) or microsoft.misplaces_results(run.answers)):
             while messages and messages[-1]["role"] == "user":
                 self.kept_back.append(messages.pop())
             self.kept_back.reverse()
-        if all(answer.cancelled and "workflow" in answer.pause.private for answer in run.answers):
-            messages = []  # A Microsoft workflow that is left with no answer would start again on them.
+        if microsoft.would_start_again(run.answers):
+            messages = []
         request = self._request(carry["thread"], messages) | {"parentRunId": carry["run"]}
-        if langgraph_asks.was_asked(run.answers[0]):
+        if langgraph.was_asked(run.answers[0]):
             props = self._props if isinstance(self._props, dict) else {}
-            return request | {"forwardedProps": props} | langgraph_asks.resume_fields(run.answers, props)
+            return request | {"forwardedProps": props} | langgraph.resume_fields(run.answers, props)
         return request | {"resume": [*map(resume_entry, run.answers), *_outputs(carry.get("outputs", {}), messages)]}
 
     def _request(self, thread: str, messages: list[Message]) -> JsonObject:
         run = self._run
         self._sent += 1
-        state = run.current_state()
+        state = run.current_state() if run.answers else run.state  # An attempt that failed may have left half of one.
         return {
             "threadId": thread,
             "runId": run.run_id if self._sent == 1 else f"{run.run_id}-{self._sent}",
             "protocolVersion": "1.0",
-            "messages": messages,
+            "messages": with_notes(messages, self._thread.note.contents.refused),
             "tools": self.tools,
             "context": run.context,
             "state": {} if state is None else state,
             "forwardedProps": self._props,
         }
-
-
-def _misplaces_results(answers: Sequence[Answer]) -> bool:
-    """TanStack and Microsoft would put the results after a new message, which providers refuse."""
-    private = answers[0].pause.private
-    return "tanstack" in private or ("microsoft" in private and not all(answer.cancelled for answer in answers))
 
 
 def _outputs(interrupts: dict[str, str], messages: Sequence[Message]) -> list[ResumeEntry]:

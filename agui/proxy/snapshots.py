@@ -7,11 +7,16 @@ from agui.interrupts.pause import Call
 from agui.ledger.outcomes import STATUS_KEY
 from agui.protocol.wire import Event, Message, ToolCall
 from agui.proxy.history import calls_of, fresh_id, upstream_id, without_calls
-from agui.proxy.tracking import CONFIRMATION_TOOL, Tracker
+from agui.proxy.quirks.microsoft import CONFIRMATION_TOOL
+from agui.proxy.tracking import Tracker, arguments_of, is_broken
 
 
 class Reconciled:
-    """The upstream's messages keep their ids, by which LangGraph knows its own. Calls and results stay as streamed."""
+    """The upstream's messages keep their ids, by which LangGraph knows its own.
+
+    Results and sealed calls stay as the client has them. A call of this run takes the snapshot's arguments, since they
+    are what the upstream holds, unless the snapshot has none.
+    """
 
     def __init__(self, theirs: Sequence[Message], ours: Sequence[Message], tracker: Tracker, *, resumed: bool) -> None:
         self.events: list[Event] = []
@@ -23,6 +28,7 @@ class Reconciled:
         self._calls = {call["id"]: call for message in ours for call in message.get("toolCalls", ())}
         self._by_message = {(one["id"], upstream_id(call.id)): call.id for one in ours for call in calls_of(one)}
         self._results = {message["toolCallId"]: message for message in ours if message["role"] == "tool"}
+        self._attached = {one["id"]: one for one in ours if one["role"] == "user" and isinstance(one["content"], list)}
         self._last_use = {upstream_id(call.id): at for at, one in enumerate(theirs) for call in calls_of(one)}
         self._their_results = {message.get("toolCallId"): at for at, message in enumerate(theirs)}
         self._turn = max((at for at, message in enumerate(theirs) if message["role"] == "user"), default=-1)
@@ -39,11 +45,14 @@ class Reconciled:
             elif message.get("toolCalls"):
                 self._add_calls(at, message)
             else:
-                self.messages.append(message)
+                # The upstream may hold a note in place of an attachment.
+                self.messages.append(self._attached.get(message["id"], message))
         self.messages += [self._results[ours] for ours in self._seats.values() if ours in self._results]
         self.messages += self.unheard
         # A call that still waits must not vanish from under its seal.
         waiting = {tracked.id for tracked in tracker.unanswered()} - self._used
+        for tracked in tracker.calls.values():
+            tracked.dropped = tracked.id in waiting
         for message in ours:
             if calls := [call for call in message.get("toolCalls", ()) if call["id"] in waiting]:
                 self._restore(message, calls)
@@ -54,11 +63,23 @@ class Reconciled:
             if ours := self._name(at, message, call):
                 self._used.add(ours)
                 self._seats[call.id] = ours
-                calls.append(self._calls.get(ours) or given | {"id": ours})
+                calls.append(self._true_call(self._calls[ours], call) if ours in self._calls else given | {"id": ours})
         if calls:
             self.messages.append(message | {"toolCalls": calls})
         elif message.get("content"):
             self.messages.append(without_calls(message))
+
+    def _true_call(self, ours: ToolCall, theirs: Call) -> ToolCall:
+        tracked = self._tracker.calls.get(ours["id"])
+        shown = tracked.call if tracked else theirs._replace(arguments=ours["function"]["arguments"])
+        if is_broken(theirs) or (tracked and not tracked.streamed):
+            return ours
+        if tracked is None:
+            shown = theirs if is_broken(shown) else shown
+        elif arguments_of(theirs) or is_broken(shown):
+            self.events += self._tracker.mend(tracked, theirs.arguments)
+            shown = tracked.call
+        return {**ours, "function": {"name": ours["function"]["name"], "arguments": shown.arguments}}
 
     def _name(self, at: int, message: Message, call: Call) -> str | None:
         given = upstream_id(call.id)
@@ -67,6 +88,8 @@ class Reconciled:
         for candidate in candidates:
             if candidate in self._calls and candidate not in self._used:
                 return candidate
+        if at > self._turn and (adopted := self._tracker.adopt(call)):
+            return adopted.id
         if call.name == CONFIRMATION_TOOL:
             return None
         if call.id in self._used:
@@ -96,7 +119,8 @@ class Reconciled:
             if status := tracked.declined.status if tracked.declined else "error" if "error" in message else None:
                 event["metadata"] = result["metadata"] = message.get("metadata", {}) | {STATUS_KEY: status}
             tracked.answered = True
-            self.events.append(event)
+            self._tracker.ran.append(tracked)
+            self.events += [*self._tracker.end_call(tracked), event]
         self.messages.append(result)
 
     def _restore(self, message: Message, calls: list[ToolCall]) -> None:

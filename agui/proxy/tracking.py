@@ -2,24 +2,22 @@
 
 import uuid
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import takewhile
 from typing import Any
 
-from agui.interrupts.calls import HistoryCalls
+from agui.interrupts.calls import HistoryCalls, with_calls_changed
 from agui.interrupts.pause import Call
 from agui.interrupts.resume import Answer
 from agui.ledger import outcomes
 from agui.ledger.outcomes import STATUS_KEY, Settled, result_event
 from agui.protocol import codec
-from agui.protocol.wire import Event, EventType
-from agui.proxy.history import calls_of, fresh_id, upstream_id
+from agui.protocol.wire import Event, EventType, Message
+from agui.proxy.history import calls_of, fresh_id, is_invented, upstream_id, without_calls
+from agui.proxy.quirks import microsoft
 from agui.runtime.run import Run
-
-CONFIRMATION_TOOL = "confirm_changes"
-"""Microsoft adds a call to this beside each approval, for front ends that cannot show an interrupt."""
 
 NO_RESULT = Settled("Outcome unknown: the upstream gave no result for this call. Check before repeating it.", "unknown")
 
@@ -39,6 +37,16 @@ class Tracked:
     answered: bool = False
     again: "Tracked | None" = None
     """The same id, announced again."""
+    streamed: bool = False
+    """Its arguments come from the upstream's deltas, which may have lost some."""
+    shown: int = 0
+    """How many of those deltas the client has."""
+    end: Event | None = None
+    """Kept back while its arguments are broken, so that the client can still be sent the right ones."""
+    is_whole: bool = True
+    """The client may be sent no more of it."""
+    dropped: bool = False
+    """The upstream's latest snapshot does not have it."""
 
     @property
     def call(self) -> Call:
@@ -66,8 +74,14 @@ def arguments_of(call: Call) -> Any:
         return call.arguments
 
 
+def is_broken(call: Call) -> bool:
+    """LangGraph's adapter drops whatever arguments come in one chunk with the call's name, or with a finish reason."""
+    return not call.arguments or not isinstance(arguments_of(call), dict)
+
+
 class Tracker:
-    def __init__(self, run: Run, repairs: Counter[str]) -> None:
+    def __init__(self, run: Run, repairs: Counter[str], watch: Callable[[Event], Event]) -> None:
+        """`watch` is given each step and state snapshot, and returns what the client gets of it."""
         self.calls: dict[str, Tracked] = {}
         """By the client's id, in the order in which they were made."""
         self.latest: dict[str, Tracked] = {}
@@ -76,16 +90,22 @@ class Tracker:
         """The upstream sent a message, a call or a result."""
         self.texts: set[str] = set()
         """The messages whose text was streamed in this run."""
+        self.message_ids: set[str] = set()
+        self.ran: list[Tracked] = []
+        """The calls to which the upstream gave a result."""
         self._run = run
+        self._watch = watch
+        self._restated: dict[str, str] = {}
         self._repairs = repairs
         self._muted: dict[str, Tracked] = {}
+        self._unidentified: dict[str, Tracked] = {}
         self._asked_approval = False
-        self._message_ids: set[str] = set()
         waiting = [(answer.pause.call, answer) for answer in run.answers if answer.pause.call]
         for call, answer in [*waiting, *((call, None) for call in run.held)]:
             owner = self.history.owners.get(call.id)
             arguments = (answer and answer.edit) or call.arguments
             self._add(Tracked(id=call.id, name=call.name, deltas=[arguments], owner=owner, sealed=call, answer=answer))
+        self._invented = [tracked for tracked in self.calls.values() if is_invented(tracked.id)]
 
     @cached_property
     def history(self) -> HistoryCalls:
@@ -103,12 +123,57 @@ class Tracker:
         return [tracked for tracked in self.calls.values() if not tracked.answered]
 
     def translate(self, events: list[Event]) -> list[Event]:
-        handlers = _HANDLERS
-        return [
-            translated
-            for event in events
-            if (translated := handlers[event["type"]](self, event) if event["type"] in handlers else event)
+        translated: list[Event] = []
+        for event in events:
+            if handle := _HANDLERS.get(event["type"]):
+                translated += handle(self, event)
+            else:
+                translated.append(event)
+        return translated
+
+    def mend(self, tracked: Tracked, arguments: str) -> list[Event]:
+        """Give a streamed call the arguments that the upstream really holds, if the client can still be told."""
+        truth = arguments_of(tracked.call._replace(arguments=arguments))
+        if not is_broken(tracked.call) and truth == arguments_of(tracked.call):
+            return []
+        shown = "".join(tracked.deltas[: tracked.shown])
+        spellings = (arguments, codec.dumps_text(codec.loads_exact(arguments))) if tracked.end else ()
+        if text := next((text for text in spellings if text.startswith(shown)), None):
+            tracked.deltas, tracked.shown = [shown, text[len(shown) :]], 1
+        elif self._run.guard.snapshots:
+            tracked.deltas, tracked.shown, self._restated[tracked.id] = [arguments], 1, arguments
+        else:
+            return []
+        self._repairs["lost-arguments"] += 1
+        return self.end_call(tracked)
+
+    def end_calls(self) -> list[Event]:
+        """Nothing more will be learnt of any call's arguments."""
+        return [event for tracked in self.calls.values() for event in self.end_call(tracked)]
+
+    def restate(self, leave_out: Collection[Tracked] = ()) -> list[Event]:
+        """A snapshot with the mended arguments and without these calls, if needed. Send all other events first."""
+        changes, self._restated = self._restated, {}
+        gone = {tracked.id for tracked in leave_out}
+        if not changes and not gone:
+            return []
+        messages = with_calls_changed(self._run.transcript(), changes)
+        return [{"type": "MESSAGES_SNAPSHOT", "messages": _without(messages, gone)}]
+
+    def snapshot_sent(self) -> None:
+        self._restated.clear()
+
+    def let_go(self, keep: Callable[[Tracked], bool]) -> list[Tracked]:
+        """Forget the calls that the upstream made for its own use, as a router does, and left out of its history."""
+        if not self._run.guard.snapshots:
+            return []
+        gone = [
+            tracked for tracked in self.unanswered() if tracked.dropped and not tracked.sealed and not keep(tracked)
         ]
+        for tracked in gone:
+            tracked.answered = True
+            self._repairs["internal-call"] += 1
+        return gone
 
     def announce(self, call: Call, parent: str | None = None, owner: str | None = None) -> tuple[Tracked, list[Event]]:
         """Show the client a call that the upstream made without streaming it."""
@@ -126,7 +191,7 @@ class Tracker:
     def say(self, message_id: str, text: str) -> list[Event]:
         """Show the client what the upstream said without streaming it."""
         return [
-            self._start_text({"type": "TEXT_MESSAGE_START", "messageId": message_id, "role": "assistant"}),
+            *self._start_text({"type": "TEXT_MESSAGE_START", "messageId": message_id, "role": "assistant"}),
             {"type": "TEXT_MESSAGE_CONTENT", "messageId": message_id, "delta": text},
             {"type": "TEXT_MESSAGE_END", "messageId": message_id},
         ]
@@ -137,6 +202,15 @@ class Tracker:
         if theirs == call and call.id not in self.history.results and call.id not in self.history.repeated:
             return self._add(Tracked(id=call.id, name=call.name, deltas=[call.arguments])), []
         return self.announce(call)
+
+    def adopt(self, call: Call) -> Tracked | None:
+        """The sealed call that this one is, if that was shown under an id of ours for want of the upstream's."""
+        for tracked in self._invented:
+            if tracked.name == call.name and arguments_of(tracked.call) == arguments_of(call):
+                self._invented.remove(tracked)
+                self.latest[upstream_id(call.id)] = tracked
+                return tracked
+        return None
 
     def settle(self, tracked: Tracked, settled: Settled) -> Event:
         tracked.answered = True
@@ -150,12 +224,12 @@ class Tracker:
             if tracked.sealed and (tracked.declined or not only_declined)
         ]
 
-    def settle_workflow_questions(self) -> list[Event]:
-        """A Microsoft workflow gives no result for the call that stood for its question. The answer is that result."""
+    def settle_by_answers(self) -> list[Event]:
+        """Results for the calls that stood for a question, where the upstream gives none."""
         return [
             self.settle(tracked, Settled(codec.dumps_text(tracked.answer.payload)))
             for tracked in self.unanswered()
-            if tracked.answer and "workflow" in tracked.answer.pause.private
+            if tracked.answer and microsoft.answer_is_result(tracked.answer)
         ]
 
     def _add(self, tracked: Tracked) -> Tracked:
@@ -168,35 +242,38 @@ class Tracker:
     def _find(self, call_id: str) -> Tracked | None:
         return self.latest.get(upstream_id(call_id))
 
-    def _start_text(self, event: Event) -> Event:
+    def _start_text(self, event: Event) -> list[Event]:
         self.spoke = True
-        self._message_ids.add(event["messageId"])
+        self.message_ids.add(event["messageId"])
         self.texts.add(event["messageId"])
-        return event
+        return [event]
 
-    def _notice_custom(self, event: Event) -> Event:
-        self._asked_approval |= event["name"] == "function_approval_request"
-        return event
+    def _notice_custom(self, event: Event) -> list[Event]:
+        self._asked_approval |= event["name"] == microsoft.APPROVAL_EVENT
+        return [event]
 
-    def _start_call(self, event: Event) -> Event | None:
+    def _start_call(self, event: Event) -> list[Event]:
         given, parent = event["toolCallId"], event.get("parentMessageId")
         made = Tracked(id=given, name=event["toolCallName"], parent=parent, owner=event.get("subagentRunId"))
-        if made.name == CONFIRMATION_TOOL and self._asked_approval:
+        if made.name == microsoft.CONFIRMATION_TOOL and self._asked_approval:
             self._repairs["confirmation-call"] += 1
             self._muted[given] = made
-            return None
+            return []
         earlier = self._find(given)
         if earlier and not earlier.answered and not self._is_new_turn(earlier, parent):
             self._repairs["call-announced-again"] += 1
             self._muted[given] = earlier.again = made
-            return None
+            return []
+        if any(one.name == made.name and not one.answered and not one.declined for one in self._invented):
+            self._muted[given] = self._unidentified[given] = made  # Its arguments will tell.
+            return []
         self.spoke = True
         if (free := self._free_id(given)) != given:
             self._repairs["reused-call-id"] += 1
-        made.id = free
+        made.id, made.streamed, made.is_whole = free, True, False
         self._add(made)
-        self._message_ids.add(parent or free)
-        return event | {"toolCallId": free}
+        self.message_ids.add(parent or free)
+        return [event | {"toolCallId": free}]
 
     def _is_new_turn(self, earlier: Tracked, parent: str | None) -> bool:
         """LangGraph streams no result for a declined call, so a new call can take its id while it seems open."""
@@ -206,41 +283,86 @@ class Tracker:
     def _history_ids(self) -> set[str]:
         return {message["id"] for message in self._run.messages}
 
-    def _continue_call(self, event: Event) -> Event | None:
+    def _continue_call(self, event: Event) -> list[Event]:
         given = event["toolCallId"]
-        muted = self._muted.get(given)
-        tracked = muted or self.latest[upstream_id(given)]
-        if "delta" in event:
-            tracked.deltas.append(event["delta"])
-        elif muted:
+        if muted := self._muted.get(given):
+            if "delta" in event:
+                muted.deltas.append(event["delta"])
+                return []
             del self._muted[given]
-        return None if muted else event if tracked.id == given else event | {"toolCallId": tracked.id}
+            is_new = self._unidentified.pop(given, None) and not self.adopt(muted.call)
+            return self.announce(muted.call, muted.parent, muted.owner)[1] if is_new else []
+        tracked = self._find(given)
+        if tracked is None or tracked.is_whole:
+            self._repairs["stray-arguments"] += 1
+            return []
+        if tracked.id != given:
+            event = event | {"toolCallId": tracked.id}
+        if "delta" not in event:
+            tracked.end = event
+            return [] if is_broken(tracked.call) else self.end_call(tracked)
+        tracked.deltas.append(event["delta"])
+        if tracked.shown or (len(tracked.deltas) == 1 and event["delta"].lstrip().startswith("{")):
+            tracked.shown += 1
+            return [event]
+        return []  # Its beginning is lost, and a client can only add to what it has.
 
-    def _take_result(self, event: Event) -> Event | None:
+    def end_call(self, tracked: Tracked) -> list[Event]:
+        end, tracked.end = tracked.end, None
+        if end is None:
+            return []
+        tracked.is_whole = True
+        rest, tracked.shown = "".join(tracked.deltas[tracked.shown :]), len(tracked.deltas)
+        delta: Event = {"type": "TOOL_CALL_ARGS", "toolCallId": tracked.id, "delta": rest}
+        if "subagentRunId" in end:
+            delta["subagentRunId"] = end["subagentRunId"]
+        return [delta, end] if rest else [end]
+
+    def _end_subagent(self, event: Event) -> list[Event]:
+        theirs = [tracked for tracked in self.calls.values() if tracked.owner == event["subagentRunId"]]
+        return [*(ending for tracked in theirs for ending in self.end_call(tracked)), event]
+
+    def _pass_to_watch(self, event: Event) -> list[Event]:
+        return [self._watch(event)]
+
+    def _take_result(self, event: Event) -> list[Event]:
         tracked = self._find(event["toolCallId"])
         if tracked is None or tracked.answered:
             self._repairs["stray-result"] += 1
-            return None
+            return []
         tracked.answered = self.spoke = True
+        self.ran.append(tracked)
         result = event | {"toolCallId": tracked.id}
-        if result["messageId"] in self._message_ids or result["messageId"] in self._history_ids:
+        if result["messageId"] in self.message_ids or result["messageId"] in self._history_ids:
             self._repairs["reused-message-id"] += 1
             result["messageId"] = str(uuid.uuid4())
-        self._message_ids.add(result["messageId"])
+        self.message_ids.add(result["messageId"])
         if refused := tracked.declined:
             result["metadata"] = event.get("metadata", {}) | {STATUS_KEY: refused.status}
             result["content"] = result["content"] or refused.content
-        return result
+        return [*self.end_call(tracked), result]
 
-    def _rename_reference(self, event: Event) -> Event:
+    def _rename_reference(self, event: Event) -> list[Event]:
         if event.get("subtype") == "tool-call" and (tracked := self._find(event["entityId"])):
-            return {**event, "entityId": tracked.id}
+            return [{**event, "entityId": tracked.id}]
         if "parentToolCallId" in event and (tracked := self._find(event["parentToolCallId"])):
-            return {**event, "parentToolCallId": tracked.id}
-        return event
+            return [{**event, "parentToolCallId": tracked.id}]
+        return [event]
 
 
-_HANDLERS: dict[EventType, Callable[[Tracker, Event], Event | None]] = {
+def _without(messages: list[Message], call_ids: Collection[str]) -> list[Message]:
+    """Clients keep their activity messages only while a snapshot has none."""
+    kept: list[Message] = []
+    for message in messages:
+        calls = [call for call in message.get("toolCalls", ()) if call["id"] not in call_ids]
+        if calls:
+            kept.append({**message, "toolCalls": calls})
+        elif message["role"] != "activity" and (message.get("content") or not message.get("toolCalls")):
+            kept.append(without_calls(message))
+    return kept
+
+
+_HANDLERS: dict[EventType, Callable[[Tracker, Event], list[Event]]] = {
     "TEXT_MESSAGE_START": Tracker._start_text,
     "CUSTOM": Tracker._notice_custom,
     "TOOL_CALL_START": Tracker._start_call,
@@ -249,4 +371,8 @@ _HANDLERS: dict[EventType, Callable[[Tracker, Event], Event | None]] = {
     "TOOL_CALL_RESULT": Tracker._take_result,
     "REASONING_ENCRYPTED_VALUE": Tracker._rename_reference,
     "SUBAGENT_STARTED": Tracker._rename_reference,
+    "SUBAGENT_FINISHED": Tracker._end_subagent,
+    "SUBAGENT_ERROR": Tracker._end_subagent,
+    "STEP_STARTED": Tracker._pass_to_watch,
+    "STATE_SNAPSHOT": Tracker._pass_to_watch,
 }

@@ -4,7 +4,9 @@ import json
 
 import pytest
 
+from tests.proxy.lab import Lab
 from tests.proxy.launch import APPS, ROUTES, Peers
+from tests.proxy.mock_model import MockModel
 from tests.proxy.scripted import Scripted
 from tests.support.serving import serving
 
@@ -62,3 +64,24 @@ async def upstream():
     await scripted.start()
     yield scripted
     await scripted.stop()
+
+
+@pytest.fixture(scope="session")
+def strict_peers(tmp_path_factory):
+    with (
+        MockModel() as model,
+        Peers(tmp_path_factory.mktemp("strict"), model.origin) as peers,
+        pytest.MonkeyPatch.context() as patch,
+    ):
+        patch.syspath_prepend(APPS)
+        for name, value in peers.environment.items():
+            patch.setenv(name, value)
+        yield model, peers
+        model.shutdown()
+
+
+@pytest.fixture
+async def lab(strict_peers, upstream):
+    async with Lab(*strict_peers, upstream) as lab:
+        lab.refunds()
+        yield lab

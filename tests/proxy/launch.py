@@ -33,6 +33,9 @@ ROUTES = {
     "langgraph-tool": ("langgraph", "/tool"),
     "langgraph-unstreamed": ("langgraph", "/unstreamed"),
     "langgraph-frontend": ("langgraph", "/frontend"),
+    "langgraph-subgraph": ("langgraph", "/subgraph"),
+    "langgraph-router": ("langgraph", "/router"),
+    "langgraph-counting": ("langgraph", "/counting"),
     "microsoft-workflow": ("microsoft", "/workflow"),
     "microsoft": ("microsoft", "/"),
     "tanstack": ("tanstack", "/"),
@@ -73,12 +76,13 @@ def command(program):
 
 
 class Peers:
-    def __init__(self, folder):
+    def __init__(self, folder, model=None):
+        """`model` is the origin of a model to use in place of aimock."""
         self.folder = Path(folder)
         self.ledger = self.folder / "ledger.jsonl"
         self.ledger.touch()
         self._processes = {}
-        self._origins = {}
+        self._origins = {"model": model} if model else {}
 
     def __enter__(self):
         return self

@@ -5,6 +5,7 @@ from dataclasses import asdict
 
 import pytest
 
+from agui.interrupts.seal import Scope
 from agui.proxy.history import UNKNOWN_OUTCOME
 from agui.proxy.notes import Notes, ThreadNote
 from agui.stores import MemoryStore
@@ -290,6 +291,6 @@ async def test_notes_of_version_1_stay_readable():
     store = MemoryStore()
     note = b'{"v":1,"generation":2,"state":"open","since":5,"occasion":["m"],"calls":[["c1","refund","{}"]],"held":[]}'
     await store.write({"proxy:pause:p": Entry(note, 60), "proxy:thread:t": Entry(b'{"v":1,"moves":3}', 60)})
-    assert {"v": 1} | asdict(await Notes(store).pause("p")) == json.loads(note)
+    assert {"v": 1} | asdict(await Notes(store, Scope("agent", "ann", "t")).pause("p")) == json.loads(note)
     await store.write({"proxy:latest:t": Entry(b'{"v":1,"batch":"b","ids":["i"]}', 60)})
-    assert await Notes(store).thread("t") == ThreadNote(moves=3, batch="b", ids=["i"])
+    assert await Notes(store, Scope("agent", "ann", "t")).thread("t") == ThreadNote(moves=3, batch="b", ids=["i"])

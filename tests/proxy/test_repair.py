@@ -61,7 +61,7 @@ async def test_a_stream_with_one_right_reading_is_mended_and_the_repair_logged(u
         (frames([interrupted()]), "upstream-invalid-stream"),
         (frames([interrupted(approval(), approval())]), "upstream-invalid-stream"),
         (frames([FINISHED | {"outcome": {"type": "paused"}}]), "upstream-invalid-stream"),
-        (b'data: {"type":"NEW","x":' + b"[" * 300 + b"]" * 300 + b"}\n\n", "upstream-invalid-stream"),
+        (b'data: {"type":"NEW","x":' + b"[" * 300 + b"]" * 300 + b"}\n\n", "upstream-cut-off"),
         (frames([{"type": "RUN_ERROR", "message": "no"}]), "upstream-error"),
         (frames([{"type": "RUN_ERROR", "error": {"message": "no"}, "code": 429}]), "429"),
         (frames([FINISHED, {"type": "RUN_ERROR", "message": "no", "code": "late"}]), "late"),
@@ -102,12 +102,50 @@ async def test_the_draft_form_of_an_interrupt(upstream):
 
 
 @pytest.mark.parametrize("raw_events", [False, True])
-async def test_unknown_events_and_nulls_in_data_pass_but_raw_only_on_request(upstream, raw_events):
-    passing = [{"type": "FROM_THE_FUTURE", "x": None}, {"type": "STATE_SNAPSHOT", "snapshot": {"x": None}}]
+async def test_nulls_in_data_pass_but_raw_only_on_request(upstream, raw_events):
+    passing = [{"type": "STATE_SNAPSHOT", "snapshot": {"x": None}}]
     stream = run(*passing, {"type": "RAW", "event": "secret"}, START, CONTENT | {"rawEvent": "secret"}, END)
     reply = await upstream.thread(stream, raw_events=raw_events).send("hello")
-    assert reply.events[1:3] == passing
+    assert reply.events[1:2] == passing
     assert repr(reply).count("secret") == (2 if raw_events else 0)
+
+
+ADD = {"op": "add", "path": "/n", "value": 1}
+
+
+@pytest.mark.parametrize(
+    ("sent", "kept", "named"),
+    [
+        ([{"type": "FROM_THE_FUTURE"}], [], "event 'FROM_THE_FUTURE'"),
+        ([{"type": "STATE_DELTA", "delta": [{"op": "merge"}]}], [], "operation 'merge'"),
+        ([{"type": "STATE_DELTA", "delta": [{"op": "inc"}, ADD]}], [{"type": "STATE_DELTA", "delta": [ADD]}], "'inc'"),
+        ([{"type": "STATE_DELTA", "delta": [ADD], "why": 1}], [{"type": "STATE_DELTA", "delta": [ADD]}], ".why'"),
+        ([{"type": "REASONING_ENCRYPTED_VALUE", "subtype": "run"}], [], "subtype 'run'"),
+        ([text(["x"], "n")[0] | {"role": "narrator"}, *text(["x"], "n")[1:]], [], "role 'narrator'"),
+    ],
+)
+async def test_what_is_unknown_is_dropped_with_one_warning_and_the_run_goes_on(upstream, caplog, sent, kept, named):
+    thread = upstream.thread(*[run(*sent, *text(["Hi"], name)) for name in "ab"])
+    for _ in range(2):
+        reply = await thread.send("hello")
+        assert (reply.events[1:-4], reply.text, reply.outcome) == (kept, "Hi", {"type": "success"})
+    assert [named in record.getMessage() for record in caplog.records if record.levelname == "WARNING"] == [True]
+
+
+async def test_the_type_of_an_encrypted_value_goes_to_the_client_and_back(upstream):
+    sealed = {"encryptedValue": "x", "encryptedValueType": "vendor.v1"}
+    event = {"type": "REASONING_ENCRYPTED_VALUE", "subtype": "message", "entityId": "m", **sealed}
+    thread = upstream.thread(run(*text(["Hi"]), event), run())
+    assert event in (await thread.send("hello")).events
+    await thread.send("again")
+    assert sealed.items() <= upstream.requests[1]["messages"][1].items()
+
+
+async def test_a_subagents_unknown_outcome_is_no_success(upstream):
+    started = {"type": "SUBAGENT_STARTED", "subagentRunId": "s", "name": "billing"}
+    ended = {"type": "SUBAGENT_FINISHED", "subagentRunId": "s", "outcome": {"type": "parked"}}
+    reply = await upstream.thread(run(started, ended)).send("hello")
+    assert reply.types == ["RUN_STARTED", "SUBAGENT_STARTED", "SUBAGENT_ERROR", "RUN_FINISHED"]
 
 
 async def test_a_call_announced_again_on_resume_is_shown_once(upstream):

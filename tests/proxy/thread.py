@@ -54,8 +54,8 @@ class Reply:
         self.results = [event["content"] for event in self.of("TOOL_CALL_RESULT")]
         self.statuses = [event.get("metadata", {}).get("agui:status", "ok") for event in self.of("TOOL_CALL_RESULT")]
         self.error = next(iter(self.of("RUN_ERROR")), None)
-        self.code = self.error and self.error["code"]
-        self.outcome = next((event["outcome"] for event in self.of("RUN_FINISHED")), {})
+        self.code = self.error and self.error.get("code")
+        self.outcome = next((event["outcome"] for event in self.of("RUN_FINISHED") if event.get("outcome")), {})
         self.interrupts = self.outcome.get("interrupts", [])
 
     def of(self, kind):
@@ -71,6 +71,7 @@ class Thread:
         self.fields = {"threadId": uuid.uuid4().hex, "tools": [], "context": [], **fields}
         self.messages = []
         self.interrupts = []
+        self.state = None
 
     def copy(self, post=None, **fields):
         """The thread as it stands, for a second tab or a replay."""
@@ -86,11 +87,11 @@ class Thread:
         resume = [{"interruptId": one["id"], **entry} for one, entry in zip(self.interrupts, answers, strict=False)]
         request = {**self.fields, "runId": uuid.uuid4().hex, "messages": self.messages, "resume": resume, **fields}
         reply = Reply(await self.post(request))
-        assert_conformant(reply.events, request=request, ignore=["unknown-event"])
-        fold = Fold(request["messages"])
+        assert_conformant(reply.events, request=request)
+        fold = Fold(request["messages"], request.get("state"))
         for event in reply.events:
             fold.apply(event)
-        self.messages = fold.messages()
+        self.messages, self.state = fold.messages(), fold.state
         if reply.outcome:
             self.interrupts = reply.interrupts
         return reply

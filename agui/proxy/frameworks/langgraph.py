@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import AsyncGenerator
+from contextlib import aclosing
 from typing import TYPE_CHECKING, Any
 
 from ag_ui.core import RunAgentInput
@@ -43,9 +44,17 @@ class LangGraphSource(Upstream):
             name=name, graph=graph, enable_legacy_on_interrupt_event=False, emit_raw_events=False
         )
 
-    def exchange(self, request: JsonObject, run: "Run") -> AsyncGenerator[list[Any], None]:
+    async def exchange(self, request: JsonObject, run: "Run") -> AsyncGenerator[list[Any], None]:
         if not isinstance(request["forwardedProps"], dict):
             request = request | {"forwardedProps": {}}  # The protocol allows any value, but the adapter does not.
+        if request["state"] != (state := run.state or {}) and not run.answers and await self._is_new(request):
+            request = request | {"state": state}  # What was left out as an echo went with a restart.
         # Through JSON, since the adapter writes into the state that it is given.
         given = RunAgentInput.model_validate(codec.loads(codec.dumps(request)))
-        return in_wire_form(self._adapter.clone().run(given), self.name)
+        async with aclosing(in_wire_form(self._adapter.clone().run(given), self.name)) as batches:
+            async for batch in batches:
+                yield batch
+
+    async def _is_new(self, request: JsonObject) -> bool:
+        configurable = (self._adapter.config or {}).get("configurable", {}) | {"thread_id": request["threadId"]}
+        return not (await self._adapter.graph.aget_state({"configurable": configurable})).values

@@ -6,10 +6,19 @@ import secrets
 from collections.abc import AsyncGenerator
 from typing import TYPE_CHECKING, Any
 
-from agents import Agent, FunctionTool, RunConfig, RunContextWrapper, Runner, RunResultStreaming, RunState
+from agents import (
+    Agent,
+    FunctionTool,
+    RunConfig,
+    RunContextWrapper,
+    Runner,
+    RunResultStreaming,
+    RunState,
+    Tool,
+    exceptions,
+)
 from agents.items import ToolApprovalItem
 from agents.run import CallModelData, ModelInputData
-from agents.tool import ToolOriginType
 from agents.tool_context import ToolContext
 
 from agui.interrupts.pause import DEFAULT_LIFETIME
@@ -17,8 +26,9 @@ from agui.interrupts.refusal import RunFailure
 from agui.ledger.kept import keep
 from agui.protocol import codec
 from agui.protocol.wire import JsonObject, Message
-from agui.proxy.failures import NotDelivered
+from agui.proxy.failures import BLOCKED, NotDelivered, UpstreamError
 from agui.proxy.frameworks.adapter_events import AGENT_FAILED
+from agui.proxy.frameworks.openai_agents_tree import Tree, family
 from agui.proxy.frameworks.openai_agents_wire import StreamTranslator, input_content, input_items, result_of
 from agui.proxy.history import UNKNOWN_OUTCOME
 from agui.proxy.upstream import Upstream
@@ -33,17 +43,19 @@ VERSION = 1
 _KEY = "proxy:openai-agents:"
 _LIFETIME = 2 * DEFAULT_LIFETIME  # A cancel is still accepted after the deadline.
 _RAN_INSIDE = "Approved. The result went to the agent that made the call."
+_TRIPWIRES = (
+    exceptions.InputGuardrailTripwireTriggered,
+    exceptions.OutputGuardrailTripwireTriggered,
+    exceptions.ToolInputGuardrailTripwireTriggered,
+    exceptions.ToolOutputGuardrailTripwireTriggered,
+)
 _STATE_LOST = {"type": "RUN_ERROR", "code": "stale", "message": "The store does not hold the paused run's state."}
 
 
 class OpenAIAgentsSource(Upstream):
     def __init__(self, agent: Agent[Any], name: str, description: str) -> None:
-        super().__init__(name, description, server_tools=[tool.name for tool in agent.tools])
+        super().__init__(name, description, server_tools=[tool.name for one in family(agent) for tool in one.tools])
         self._agent = agent
-        # Guardrails judge the model's arguments, so an edit would get past them.
-        self._editable = {
-            tool.name: tool for tool in agent.tools if isinstance(tool, FunctionTool) and not tool.tool_input_guardrails
-        }
 
     async def exchange(self, request: JsonObject, run: "Run") -> AsyncGenerator[list[Any], None]:
         saved: JsonObject = {"tools": request["tools"], "edits": {}, "inner": []}
@@ -59,12 +71,15 @@ class OpenAIAgentsSource(Upstream):
         stream = StreamTranslator()
         result = None
         try:
-            agent = self._prepare(saved, request["messages"])
-            result = await _start(agent, saved, request, run.caller.deps)
+            tools = _Tools(saved, request["messages"])
+            result = await _start(Tree(self._agent, tools.equip).root, saved, request, run.caller.deps)
             spent = copy.copy(result.context_wrapper.usage)
             async for event in result.stream_events():
                 if events := stream.translate(event):
                     yield events
+        except _TRIPWIRES as tripped:
+            logger.info("%s: %s", self.name, tripped)
+            raise UpstreamError("A guardrail blocked this run.", code=BLOCKED) from None
         except Exception:
             logger.exception("%s: the agent failed", self.name)
             yield [dict(AGENT_FAILED)]
@@ -73,9 +88,8 @@ class OpenAIAgentsSource(Upstream):
             if result is not None and not result.is_complete:
                 result.cancel()
         finished = {"type": "RUN_FINISHED", **_usage(result.context_wrapper.usage, spent)}
-        client_tools = {tool["name"] for tool in saved["tools"]}
         waiting = result.interruptions
-        asked = [(at, item) for at, item in enumerate(waiting) if not _is_clients(item, agent, client_tools)]
+        asked = [(at, item) for at, item in enumerate(waiting) if not tools.is_clients(item)]
         still_asked = {item.call_id for item in waiting}
         yield [result_of(call_id, _RAN_INSIDE) for call_id in saved["inner"] if call_id not in still_asked]
         if asked:
@@ -85,30 +99,54 @@ class OpenAIAgentsSource(Upstream):
                     saved["inner"].append(item.call_id)
                     yield events
             key = await _save(result, saved | {"asked": [at for at, _ in asked]}, run)
-            interrupts = [self._interrupt(f"{key}:{at}", item, agent) for at, item in asked]
+            interrupts = [_interrupt(f"{key}:{at}", item, tools.editable(item)) for at, item in asked]
             finished["outcome"] = {"type": "interrupt", "interrupts": interrupts}
         yield [finished]
 
-    def _prepare(self, saved: JsonObject, messages: list[Message]) -> Agent[Any]:
-        """The agent with the client's tools, and with its own taking edits."""
-        results = {message["toolCallId"]: message["content"] for message in messages if message["role"] == "tool"}
-        own = [
-            _taking_edits(tool, saved["edits"]) if isinstance(tool, FunctionTool) and tool.needs_approval else tool
-            for tool in self._agent.tools
-        ]
-        return self._agent.clone(tools=[*own, *(_client_tool(tool, results) for tool in saved["tools"])])
 
-    def _interrupt(self, interrupt_id: str, item: ToolApprovalItem, agent: Agent[Any]) -> JsonObject:
-        fields: JsonObject = {"approved": {"type": "boolean"}, "reason": {"type": "string"}}
-        if item.agent is agent and (tool := self._editable.get(item.name or "")):
-            fields["editedArgs"] = tool.params_json_schema
-        return {
-            "id": interrupt_id,
-            "reason": "tool_call",
-            "toolCallId": item.call_id,
-            "message": f"Approve {item.name}?",
-            "responseSchema": {"type": "object", "properties": fields, "required": ["approved"]},
-        }
+class _Tools:
+    """What each agent of one run is given: its own tools, which take edits, and the client's."""
+
+    def __init__(self, saved: JsonObject, messages: list[Message]) -> None:
+        results = {message["toolCallId"]: message["content"] for message in messages if message["role"] == "tool"}
+        self._clients = [_client_tool(tool, results) for tool in saved["tools"]]
+        self._edits = saved["edits"]
+        self._given: dict[tuple[int, str], FunctionTool] = {}
+
+    def equip(self, agent: Agent[Any], own: list[Tool]) -> list[Tool]:
+        taken = {tool.name for tool in own}
+        tools = [self._own(tool) for tool in own] + [tool for tool in self._clients if tool.name not in taken]
+        self._given |= {(id(agent), tool.qualified_name): tool for tool in tools if isinstance(tool, FunctionTool)}
+        return tools
+
+    def is_clients(self, item: ToolApprovalItem) -> bool:
+        """The name is not enough: a client may declare that of an MCP tool, or of an inner agent's."""
+        tool = self._find(item)
+        return any(tool is declared for declared in self._clients)
+
+    def editable(self, item: ToolApprovalItem) -> FunctionTool | None:
+        """Guardrails judge the model's arguments, so an edit would get past them."""
+        tool = self._find(item)
+        return None if tool is None or tool.tool_input_guardrails else tool
+
+    def _find(self, item: ToolApprovalItem) -> FunctionTool | None:
+        return self._given.get((id(item.agent), item.qualified_name or "")) if item.tool_origin else None
+
+    def _own(self, tool: Tool) -> Tool:
+        return _taking_edits(tool, self._edits) if isinstance(tool, FunctionTool) and tool.needs_approval else tool
+
+
+def _interrupt(interrupt_id: str, item: ToolApprovalItem, editable: FunctionTool | None) -> JsonObject:
+    fields: JsonObject = {"approved": {"type": "boolean"}, "reason": {"type": "string"}}
+    if editable:
+        fields["editedArgs"] = editable.params_json_schema
+    return {
+        "id": interrupt_id,
+        "reason": "tool_call",
+        "toolCallId": item.call_id,
+        "message": f"Approve {item.name}?",
+        "responseSchema": {"type": "object", "properties": fields, "required": ["approved"]},
+    }
 
 
 async def _start(agent: Agent[Any], saved: JsonObject, request: JsonObject, deps: Any) -> RunResultStreaming:
@@ -131,12 +169,6 @@ async def _start(agent: Agent[Any], saved: JsonObject, request: JsonObject, deps
         state.add_input(input_items(said))
     config = RunConfig(call_model_input_filter=lambda call: _with_edits(call, saved["edits"]))
     return Runner.run_streamed(agent, state, run_config=config)
-
-
-def _is_clients(item: ToolApprovalItem, agent: Agent[Any], client_tools: set[str]) -> bool:
-    """The name is not enough: a client may declare that of an MCP tool, or of another agent's."""
-    is_function = item.tool_origin is not None and item.tool_origin.type is ToolOriginType.FUNCTION
-    return is_function and item.agent is agent and not item.tool_namespace and item.name in client_tools
 
 
 def _said_since(messages: list[Message]) -> list[Message]:

@@ -4,6 +4,8 @@ import uuid
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from agui.models._media import read_media
+from agui.models._responses_request import RESPONSES, input_part
 from agui.protocol.wire import Content, ContentPart, ContextItem, Event, JsonObject, Message
 
 
@@ -34,17 +36,9 @@ def input_content(content: Content) -> str | list[JsonObject]:
 
 
 def _input_part(part: ContentPart) -> JsonObject:
-    kind = part["type"]
-    if kind == "text":
-        return {"type": "input_text", "text": part["text"]}
-    source = part["source"]
-    inline = source["type"] == "data"
-    url = f"data:{source['mimeType']};base64,{source['value']}" if inline else source["value"]
-    if kind == "image" and source["type"] != "file":
-        return {"type": "input_image", "image_url": url, "detail": "auto"}
-    if kind == "document" and inline:
-        return {"type": "input_file", "file_data": url, "filename": "document"}
-    return {"type": "input_text", "text": f"[An attachment of type {kind} could not be passed to the model.]"}
+    if part["type"] == "text" or RESPONSES.takes(media := read_media(part)):
+        return input_part(part)
+    return {"type": "input_text", "text": media.as_text()}
 
 
 class StreamTranslator:

@@ -1,5 +1,6 @@
 """A Pydantic AI agent, through its own AG-UI adapter."""
 
+import copy
 from collections.abc import AsyncGenerator
 from typing import TYPE_CHECKING, Any, get_args, get_origin
 
@@ -26,7 +27,9 @@ class PydanticAISource(Upstream):
 
     def exchange(self, request: JsonObject, run: "Run") -> AsyncGenerator[list[Any], None]:
         deps = self._state_deps() if run.caller.deps is None else run.caller.deps
-        if not isinstance(deps, StateHandler):
+        if isinstance(deps, StateHandler):
+            deps = copy.copy(deps)  # The adapter writes the client's state into it, and callers may share one.
+        else:
             request = request | {"state": {}}  # The adapter would warn on every run that it has nowhere to put it.
         adapter: AGUIAdapter[Any, Any] = AGUIAdapter(self._agent, AGUIAdapter.build_run_input(codec.dumps(request)))
         return in_wire_form(adapter.run_stream(deps=deps, user_id=run.caller.id), self.name)

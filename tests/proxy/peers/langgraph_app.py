@@ -4,7 +4,12 @@
 `/outcome` adds the standard outcome, and `/quiet` leaves out raw events, and with them the interrupt's id.
 `/per-call` has the middleware's other mode, and `/tool` interrupts in the tool.
 `/unstreamed` has a model that does not stream, and `/frontend` a graph that offers the client's tools to its model.
+`/subgraph` has the desk inside another graph, `/router` has it after a node that picks a team with a call of its own,
+and `/counting` is a graph whose state has reducers, and a key that the client never sees.
 """
+
+import operator
+from typing import Annotated
 
 import desk
 from ag_ui_langgraph import LangGraphAgent, add_langgraph_fastapi_endpoint
@@ -62,11 +67,44 @@ def with_approval(model=model, **options):
     return build(desk.issue_refund, HumanInTheLoopMiddleware({"issue_refund": True}, **options), model=model)
 
 
+class Route(BaseModel):
+    team: str
+
+
+def around_the_desk(*before):
+    graph = StateGraph(MessagesState).add_sequence([*before, ("desk", with_approval().copy({"checkpointer": None}))])
+    return graph.add_edge(START, before[0].__name__ if before else "desk").compile(InMemorySaver())
+
+
+async def route(state: MessagesState):
+    await model.with_structured_output(Route, method="function_calling").ainvoke(state["messages"])
+
+
+class Counts(MessagesState):
+    log: Annotated[list, operator.add]
+    turns: Annotated[int, operator.add]
+    city: str
+    known: int
+
+
+class CountsAndMore(Counts):
+    private: Annotated[int, operator.add]
+
+
+def counting_graph():
+    async def chat(state: CountsAndMore):
+        city, reply = state["city"], await model.ainvoke(state["messages"])
+        return {"messages": [reply], "log": [city], "turns": 1, "private": 1, "known": state["private"]}
+
+    graph = StateGraph(CountsAndMore, input_schema=Counts, output_schema=Counts)
+    return graph.add_node(chat).add_edge(START, "chat").compile(InMemorySaver())
+
+
 def mount(path, graph, **options):
     add_langgraph_fastapi_endpoint(app, LangGraphAgent(name="desk", graph=graph, **options), path)
 
 
-graph = with_approval()
+graph, nested, routed, counting = with_approval(), around_the_desk(), around_the_desk(route), counting_graph()
 app = FastAPI()
 mount("/", graph)
 mount("/outcome", with_approval(), emit_interrupt_outcome=True)
@@ -74,6 +112,9 @@ mount("/quiet", with_approval(), emit_raw_events=False)
 mount("/per-call", with_approval(interrupt_mode="per_call"))
 mount("/unstreamed", with_approval(model.model_copy(update={"disable_streaming": True})))
 mount("/frontend", offering_client_tools())
+mount("/subgraph", nested, emit_interrupt_outcome=True)
+mount("/router", routed, emit_interrupt_outcome=True)
+mount("/counting", counting, emit_raw_events=False)
 mount("/tool", build(ask_then_refund), emit_interrupt_outcome=True)
 
 if __name__ == "__main__":

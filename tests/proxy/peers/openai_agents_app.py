@@ -12,3 +12,4 @@ agent = Agent(
     model=OpenAIChatCompletionsModel("mock", AsyncOpenAI(base_url=desk.MODEL_URL, api_key="mock")),
     tools=[function_tool(desk.lookup_order), function_tool(desk.issue_refund, needs_approval=True)],
 )
+triage = Agent(name="triage", model=agent.model, handoffs=[agent])

@@ -1,7 +1,7 @@
-"""LangGraph's interrupts, in each of their forms, as prompts of ours; and our answers as its resume value."""
+"""LangGraph: its interrupts, in each of their forms; our answers as its resume value; and its state."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from agui.interrupts.pause import Prompt
@@ -10,6 +10,12 @@ from agui.interrupts.resume import Answer
 from agui.protocol import codec
 from agui.protocol.wire import Event, Interrupt, JsonObject, Schema
 from agui.proxy.asks import ANY_ARGUMENTS, Ask, read_deadline, with_definitions
+
+ANSWER_PROPS = frozenset({"command"})
+JUMP_PROPS = frozenset({"nodename"})
+INTERRUPT_EVENT = "on_interrupt"
+REBUILT_STATE = frozenset({"messages", "copilotkit", "ag-ui"})
+"""The adapter writes these keys on every run, in part from the request's own."""
 
 _INTERRUPT_ID = re.compile(r"[0-9a-f]{32}")
 _CANCELLED = "The user cancelled this call, so it was not run. Do not try it again unless they ask."
@@ -23,6 +29,24 @@ def is_langgraph(interrupt: Interrupt) -> bool:
 def was_asked(answer: Answer) -> bool:
     """Whether the answer is to one of LangGraph's interrupts."""
     return "via" in answer.pause.private
+
+
+def is_its_state(state: JsonObject) -> bool:
+    """Nothing else on the wire names the framework. Its adapter puts LangChain's messages into the state."""
+    match state:
+        case {"messages": [{"type": "human" | "ai" | "system" | "tool"}, *_]}:
+            return True
+    return False
+
+
+def is_resume(request: JsonObject) -> bool:
+    """A graph takes neither messages nor state from such a request."""
+    return "resume" in request or (isinstance(props := request["forwardedProps"], dict) and "command" in props)
+
+
+def missed(error: str, keys: Iterable[str]) -> bool:
+    """Whether a graph failed for want of one of these keys: with a `KeyError`, or its state model's complaint."""
+    return any(error.endswith(f": {key!r}") or f"\n{key}\n  Field required" in error for key in keys)
 
 
 def read_interrupts(interrupts: Sequence[Interrupt], announced: Sequence[Event]) -> list[Ask]:
