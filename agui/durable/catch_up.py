@@ -26,7 +26,11 @@ async def catch_up(stored: Stored, source: Source, run: Run) -> Ending | None:
     answered = {item.pause.anchor.id: item.pause.anchor for item in resume.answers if item.pause.anchor}
     if not messages or resume.unopened or not answered.keys() <= calls.by_id.keys():
         return None
-    if any(calls.parents[key] != resume.history.parents.get(key) for key in answered) and not await _agrees(run, calls):
+    sent = resume.history
+    same = all(
+        (calls.parents[key], calls.by_id[key]) == (sent.parents.get(key), sent.by_id.get(key)) for key in answered
+    )
+    if not same and not await _agrees(run, calls):
         return None
     asked = next((message["id"] for message in reversed(run.messages) if message["role"] == "user"), None)
     if asked is not None and all(message["id"] != asked for message in messages):

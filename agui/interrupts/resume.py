@@ -1,7 +1,7 @@
 """Reading a resume: open each seal, and find what it vouches for in the client's history."""
 
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
@@ -29,6 +29,8 @@ class Batch:
     issued: int
     begun: Collection[str]
     """The keys whose calls had started before they paused, of which "not run" would be untrue."""
+    marks: Mapping[str, list[str]] = field(default_factory=dict)
+    """Of the root agent's calls that its seals are bound to."""
 
     @classmethod
     def of(cls, seals: Sequence[Seal]) -> Self:
@@ -40,7 +42,13 @@ class Batch:
         shared = seals[0].shared
         began = shared.get("inner", {}) | began | {call_id: False for call_id, _ in shared.get("held", ())}
         issued = min(seal.pause.issued for seal in seals)
-        return cls(id=seals[0].batch, keys=list(began), issued=issued, begun={key for key in began if began[key]})
+        marks = {
+            anchor.id: [_mark(anchor.name, arguments) for arguments in seal.argument_digests]
+            for seal in seals
+            if (anchor := seal.pause.anchor)
+        }
+        begun = {key for key in began if began[key]}
+        return cls(id=seals[0].batch, keys=list(began), issued=issued, begun=begun, marks=marks)
 
 
 @dataclass(frozen=True, kw_only=True)

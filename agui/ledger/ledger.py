@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from agui.interrupts.calls import SUBAGENT_PREFIX
 from agui.interrupts.hashing import digest
 from agui.interrupts.pause import now_micros
 from agui.interrupts.resume import Batch, Resume
@@ -131,7 +132,10 @@ class Ledger:
             return change
         for key in () if standing.claim or standing.closed else batch.keys:
             self._close(
-                seen, Inquiry(key=key, batch=batch, close="stale"), results[key], seen.expect[self._call_key(key)]
+                seen,
+                Inquiry(key=key, marks=batch.marks.get(key, ()), batch=batch, close="stale"),
+                results[key],
+                seen.expect[self._call_key(key)],
             )
         if standing.ballot.votes and not standing.claim:
             seen.entries[ballot_key(batch.id)] = standing.ballot.without_content(self._scope.thread).entry(time.time())
@@ -222,6 +226,8 @@ class Ledger:
 
 
 def _is_alike(record: CallRecord, inquiry: Inquiry) -> bool:
+    if "settled" in record and not record["marks"] and not inquiry.batch:
+        return inquiry.key.startswith(SUBAGENT_PREFIX)  # Only a subagent's call is known by its id alone.
     return not inquiry.marks or not record["marks"] or not set(inquiry.marks).isdisjoint(record["marks"])
 
 

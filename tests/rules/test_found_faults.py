@@ -247,3 +247,22 @@ def test_a_failed_run_does_not_call_a_pause_dead_that_a_repeat_raises(new_world,
     world.resend()
     world.answer("approve")
     assert_rules_kept(world)
+
+
+def test_a_call_does_not_get_the_closing_of_another_that_had_its_id(new_world):
+    world = new_world(durable=True, repeats_itself=True)
+    world.send(["refund 60"])
+    world.edit_message(["lookup 20"], mishap=Mishap("die", "tool"))
+    assert_rules_kept(world)
+
+
+def test_a_repeat_is_not_caught_up_with_the_result_of_a_changed_call(new_world):
+    world = new_world(durable=True)
+    world.send(["refund 60"])
+    world.answer("approve")
+    world.tamper("drop-result")
+    world.tamper("amount")
+    world.carry_on()
+    world.resend(len(world.facts.requests) - 2)
+    assert [message["content"] for message in world.tab.messages if message["role"] == "tool"] == ["done #0 for 60."]
+    assert_rules_kept(world)

@@ -239,8 +239,8 @@ class World:
             stores = answer.verb != "garble" and (answer.verb, self.dialect) != ("cancel", "tanstack")
             if answer.card.kind == "tool-approval" and stores and call_id not in answered:
                 content = self._entry(answer).get("payload", {"status": "cancelled"})
-                if self.dialect == "tanstack" and answer.agrees:
-                    content |= {"pendingExecution": True}
+                if self.dialect == "tanstack":
+                    content |= {"pendingExecution": True} if answer.agrees else {"message": "User denied this action"}
                 stand_in = {"id": self._name("stand-in"), "role": "tool", "toolCallId": call_id}
                 stand_ins.append(stand_in | {"content": json.dumps(content)})
         return stand_ins

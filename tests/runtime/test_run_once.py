@@ -47,8 +47,11 @@ async def test_racing_different_answers_all_hear_of_one_outcome(tmp_path):
         paused = await replica.say()
         requests = [paused.answer(True), paused.answer(False), paused.answer(CANCEL), paused.next("thanks")]
         seen = await asyncio.gather(*map(replica.post, requests[shift:] + requests[:shift]))
-        (result,) = {item.results[0] for item in seen}
-        assert len(ran) == (result == "refunded 20")
+        results = {item.results[0] for item in seen}
+        if ran:
+            assert (len(ran), results) == (1, {"refunded 20"})
+        else:  # A new message has no seal, so it is told less than the answers that come after it.
+            assert all(result.startswith(("Not run", "There is no record")) for result in results)
     await replica.store.close()
 
 
