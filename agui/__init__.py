@@ -11,6 +11,8 @@ from agui.agent.errors import AskCancelled, ToolError
 from agui.agent.hooks import After, Before, ModelCall, ModelReply, ProposedCall
 from agui.agent.limits import Limits
 from agui.agent.questions import Question
+from agui.agent.tools import Tool
+from agui.agent.toolset import Toolset
 from agui.interrupts.pause import ClientSchemas
 from agui.interrupts.refusal import Refusal
 from agui.runtime.run import Caller
@@ -47,6 +49,8 @@ __all__ = [
     "Question",
     "Refusal",
     "Suspended",
+    "Tool",
     "ToolError",
+    "Toolset",
     "__version__",
 ]

@@ -62,6 +62,7 @@ class _Plan:
 
 async def advance(frame: Frame) -> Ending:
     """`cancelled` if it may not go on: the person declined a limit, or an agent above it objects."""
+    await frame.equip()
     tree, ending = frame.tree, await _take_up(frame)
     loop = Loop(frame)
     while not ending.pauses and not ending.pending:
@@ -250,7 +251,7 @@ async def _carry_out(frame: Frame, plans: Sequence[_Plan], *, claimed: bool) -> 
     # What is known goes first: a tool may end the reply early, and the client must then be told the truth of the rest.
     for known in (True, False):
         group = [plan for plan in plans if isinstance(plan.work, Settled) is known]
-        results = await _gather([_settle(frame, plan, claimed) for plan in group])
+        results = await _gather([_in_turn(frame, plan, claimed) for plan in group])
         settled |= {plan.key: result for plan, result in zip(group, results, strict=True)}
     pauses: list[Pause] = []
     limits: list[Pause] = []
@@ -266,6 +267,15 @@ async def _carry_out(frame: Frame, plans: Sequence[_Plan], *, claimed: bool) -> 
             pending += await _hand_over(frame, call, arguments)
     ending = Ending(pauses=pauses + limits[:1], pending=pending, held=held)
     return await _put_requester_first(frame, ending) if len(ending.pauses) > 1 else ending
+
+
+async def _in_turn(frame: Frame, plan: _Plan, claimed: bool) -> Settled:
+    """A call waits before its step in the store, so the wait is no part of its timeout, nor of an unknown outcome."""
+    tool = frame.tool(plan.call) if plan.call else None
+    if tool is None or tool.parallel or isinstance(plan.work, Settled):
+        return await _settle(frame, plan, claimed)
+    async with frame.tree.turn:
+        return await _settle(frame, plan, claimed)
 
 
 async def _settle(frame: Frame, plan: _Plan, claimed: bool) -> Settled:

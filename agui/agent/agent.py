@@ -1,12 +1,14 @@
 """`Agent`: what a developer declares. It holds no data of any run."""
 
+import inspect
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AbstractAsyncContextManager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Generic, Self, get_args, overload
 
 from typing_extensions import TypeVar
 
-from agui.agent.approval import Approval, approval_of
+from agui.agent.approval import Approval
 from agui.agent.context import Context, State
 from agui.agent.definition import Definition
 from agui.agent.history import SystemMessages
@@ -14,14 +16,16 @@ from agui.agent.hooks import After, Before, ModelCall, ModelReply
 from agui.agent.limits import Limits
 from agui.agent.model_choice import ModelChoice, ModelFunction
 from agui.agent.output import Output as OutputTool
-from agui.agent.questions import QUESTION_PREFIX, Question
+from agui.agent.questions import Question
 from agui.agent.source import AgentSource
-from agui.agent.tools import RESERVED_PREFIX, VALID_NAME, Tool, function_tool
+from agui.agent.tools import FrontendTool, QuestionTool, Tool
+from agui.agent.toolset import Mount, Toolset
 from agui.agent.values import Shape
 from agui.interrupts.pause import ClientSchemas
 from agui.models.base import Model
 from agui.models.resolve import ModelLike
 from agui.protocol.wire import JsonObject
+from agui.runtime.run import Caller
 from agui.runtime.source import HasSource, Source
 
 if TYPE_CHECKING:
@@ -54,7 +58,8 @@ class Agent(HasSource, Generic[Deps, State, Output]):
 
     `model` is one of `agui.models`, or a Pydantic AI model or model name. It, `instructions` and `limits` may be
     functions of the `Context`. `state` and `output` are types. `system_messages` says what becomes of those in the
-    client's history: `drop` them, pass them as `user` messages, or `trust` them.
+    client's history: `drop` them, pass them as `user` messages, or `trust` them. `deps` opens, for one run,
+    what its tools and hooks find in `ctx.deps`.
     """
 
     name: _Declared[str] = _Declared()
@@ -70,7 +75,8 @@ class Agent(HasSource, Generic[Deps, State, Output]):
         *,
         instructions: str | Callable[[Context[Deps, State]], str | Awaitable[str | None] | None] = "",
         description: str = "",
-        tools: Sequence[Callable[..., object]] = (),
+        tools: Sequence[Callable[..., object] | Tool | Toolset] = (),
+        deps: Callable[[Caller], AbstractAsyncContextManager[Deps]] | None = None,
         state: "TypeForm[State] | None" = None,
         output: "TypeForm[Output] | None" = None,
         questions: Sequence[Question] = (),
@@ -87,6 +93,10 @@ class Agent(HasSource, Generic[Deps, State, Output]):
             raise ValueError("system_messages is 'drop', 'user' or 'trust'")
         if max_questions < 1 or max_retries < 0 or (max_steps is not None and max_steps < 1):
             raise ValueError("max_questions and max_steps must be at least 1, and max_retries at least 0")
+        if deps is not None and (
+            not callable(deps) or inspect.isasyncgenfunction(deps) or inspect.iscoroutinefunction(deps)
+        ):
+            raise TypeError("deps takes the caller and gives an async context manager, as @asynccontextmanager does")
         self._definition = Definition(
             name=name,
             model=ModelChoice(model),
@@ -101,9 +111,13 @@ class Agent(HasSource, Generic[Deps, State, Output]):
             max_steps=max_steps,
             max_retries=max_retries,
             system_messages=system_messages,
+            deps=deps,
         )
-        for function in tools:
-            self.tool(function)
+        for item in tools:
+            if isinstance(item, Toolset):
+                self._definition.toolsets.append(Mount(item, self._definition.toolsets))
+            else:
+                self._add(item if isinstance(item, Tool) else Tool(item))
         for question in questions:
             self._add_question(question)
 
@@ -127,6 +141,8 @@ class Agent(HasSource, Generic[Deps, State, Output]):
         timeout: float | None = None,
         idempotent: bool = False,
         client_schemas: ClientSchemas | None = None,
+        enabled: bool | Callable[[Context[Deps, State]], object] = True,
+        parallel: bool = True,
     ) -> Function: ...
 
     @overload
@@ -140,6 +156,8 @@ class Agent(HasSource, Generic[Deps, State, Output]):
         timeout: float | None = None,
         idempotent: bool = False,
         client_schemas: ClientSchemas | None = None,
+        enabled: bool | Callable[[Context[Deps, State]], object] = True,
+        parallel: bool = True,
     ) -> Callable[[Function], Function]: ...
 
     def tool(
@@ -153,13 +171,19 @@ class Agent(HasSource, Generic[Deps, State, Output]):
         timeout: float | None = None,
         idempotent: bool = False,
         client_schemas: ClientSchemas | None = None,
+        enabled: bool | Callable[[Context[Deps, State]], object] = True,
+        parallel: bool = True,
     ) -> object:
-        """Register a sync or async function as a tool. Its schema comes from its signature and docstring.
-
-        An `idempotent` tool may be run again when the outcome of an approved call is unknown.
-        """
-        settings = {"timeout": timeout, "idempotent": idempotent, "client_schemas": client_schemas}
-        return self._register(function, name=name, description=description, approval=approval_of(approval), **settings)
+        """Register a sync or async function as a `Tool`. Its schema comes from its signature and docstring."""
+        settings = {
+            "timeout": timeout,
+            "idempotent": idempotent,
+            "client_schemas": client_schemas,
+            "parallel": parallel,
+        }
+        return self._register(
+            Tool, function, name=name, description=description, approval=approval, enabled=enabled, **settings
+        )
 
     @overload
     def frontend_tool(
@@ -171,6 +195,7 @@ class Agent(HasSource, Generic[Deps, State, Output]):
         description: str | None = None,
         approval: bool | Approval = False,
         client_schemas: ClientSchemas | None = None,
+        enabled: bool | Callable[[Context[Deps, State]], object] = True,
     ) -> Function: ...
 
     @overload
@@ -182,6 +207,7 @@ class Agent(HasSource, Generic[Deps, State, Output]):
         description: str | None = None,
         approval: bool | Approval = False,
         client_schemas: ClientSchemas | None = None,
+        enabled: bool | Callable[[Context[Deps, State]], object] = True,
     ) -> Callable[[Function], Function]: ...
 
     def frontend_tool(
@@ -193,10 +219,11 @@ class Agent(HasSource, Generic[Deps, State, Output]):
         description: str | None = None,
         approval: bool | Approval = False,
         client_schemas: ClientSchemas | None = None,
+        enabled: bool | Callable[[Context[Deps, State]], object] = True,
     ) -> object:
         """Declare a tool that the client runs. The body is never called; the return annotation checks the output."""
-        settings = {"frontend": True, "client_schemas": client_schemas}
-        return self._register(function, name=name, description=description, approval=approval_of(approval), **settings)
+        settings = {"approval": approval, "client_schemas": client_schemas, "enabled": enabled}
+        return self._register(FrontendTool, function, name=name, description=description, **settings)
 
     def subagent(
         self,
@@ -206,12 +233,14 @@ class Agent(HasSource, Generic[Deps, State, Output]):
         description: str | None = None,
         approval: bool | Approval = False,
     ) -> None:
-        """Offer another agent as a tool that takes a `task`. It shares this run's caller, state and limits."""
+        """Offer another agent as a tool that takes a `task`. It shares this run's caller, deps, state and limits."""
         if not isinstance(agent, Agent):
             kind = type(agent)
             raise TypeError(
                 f"a subagent must be an agui.Agent, not {kind.__module__.partition('.')[0]}.{kind.__name__}"
             )
+        if agent._definition.deps not in (None, self._definition.deps):
+            raise ValueError(f"a subagent shares its parent's deps; give {self.name} the deps= of {agent.name}")
 
         def delegate(task: str) -> None:
             """Args:
@@ -219,7 +248,7 @@ class Agent(HasSource, Generic[Deps, State, Output]):
             """
 
         description = description or agent.description or f"Hand a task to the agent {agent.name}."
-        self._register(delegate, name=name or agent.name, description=description, approval=approval_of(approval))
+        self._add(Tool(delegate, name=name or agent.name, description=description, approval=approval))
         self._definition.subagents[name or agent.name] = agent._definition
 
     def before_model(
@@ -253,11 +282,11 @@ class Agent(HasSource, Generic[Deps, State, Output]):
         return register if hook is None else register(hook)
 
     def capabilities(self) -> JsonObject:
-        """This agent's part of the capabilities document."""
+        """This agent's part of the capabilities document, with only the tools that every caller has."""
         return self._source().capabilities()
 
     async def close(self) -> None:
-        """Release the connections of its models, and of its subagents'. A server does this when it closes."""
+        """Release its models and toolsets, and its subagents'. A server does this when it closes."""
         await self._source().close()
 
     def __copy__(self) -> Self:
@@ -268,33 +297,22 @@ class Agent(HasSource, Generic[Deps, State, Output]):
     def _source(self) -> Source:
         return AgentSource(self._definition)
 
-    def _register(self, function: Callable[..., object] | None, **settings: Any) -> object:
+    def _register(self, kind: type[Tool], function: Callable[..., object] | None, **settings: Any) -> object:
         def register(function: Callable[..., object]) -> Callable[..., object]:
-            tool = function_tool(function, **settings)
-            if not VALID_NAME.fullmatch(tool.name) or tool.name.startswith(RESERVED_PREFIX):
-                rule = f"up to 64 letters, digits, - or _, not starting with {RESERVED_PREFIX}"
-                raise ValueError(f"{tool.name!r} cannot name a tool; give it a name= of {rule}")
-            if tool.name in self._definition.tools:
-                raise ValueError(f"the agent {self.name} already has a tool called {tool.name}")
-            self._definition.tools[tool.name] = tool
+            self._add(kind(function, **settings))
             return function
 
         return register if function is None else register(function)
+
+    def _add(self, tool: Tool) -> None:
+        if tool.name in self._definition.tools:
+            raise ValueError(f"the agent {self.name} already has a tool called {tool.name}")
+        self._definition.tools[tool.name] = tool
+        self._definition.has_switches |= tool.enabled is not True
 
     def _add_question(self, question: Question) -> None:
         if question.name in self._definition.questions:
             raise ValueError(f"the agent {self.name} already has a question called {question.name}")
         self._definition.questions[question.name] = question
-
-        async def ask(ctx: Context, request: Any) -> Any:
-            return await ctx.ask(question, request, key=question.name)
-
         if question.offered:
-            self._definition.tools[QUESTION_PREFIX + question.name] = Tool(
-                name=QUESTION_PREFIX + question.name,
-                description=question.description,
-                parameters=question._request.untitled_schema(),
-                read_values=lambda parsed: {"request": question._request.read(parsed)},
-                function=ask,
-                context_parameter="ctx",
-            )
+            self._add(QuestionTool(question))

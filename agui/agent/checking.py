@@ -10,6 +10,7 @@ from agui.agent.frame import Frame
 from agui.agent.history import model_history
 from agui.agent.hooks import ModelCall, ModelReply, judge_call, judge_reply
 from agui.agent.loop import propose
+from agui.agent.signature import SchemaFault
 from agui.agent.tools import Tool
 from agui.agent.tree import Tree
 from agui.agent.values import Shape, first_fault
@@ -43,6 +44,8 @@ def _check_edit(tool: Tool, edit: str) -> None:
     except ToolError as error:
         cause = error.__cause__
         path, problem = first_fault(cause) if isinstance(cause, ValidationError) else ([], "is not valid")
+        if isinstance(error, SchemaFault):
+            path, problem = list(error.path), error.problem
         raise fault("invalid-edited-args", path, problem) from error
 
 
@@ -55,7 +58,7 @@ async def recheck(root: Frame) -> None:
     for frame in root.walk():
         agent = frame.agent
         if (agent.before or agent.after) and frame.halted is None and _goes_on(frame):
-            scratch = scratch or Tree(root.tree.run, root.agent.state)
+            scratch = scratch or Tree(root.tree.run, root.agent.state, root.tree.deps)
             await _ask_hooks(frame, replace(frame, tree=scratch))
         for child in frame.paused:
             if isinstance(child, Frame):

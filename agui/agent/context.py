@@ -3,7 +3,7 @@
 import asyncio
 import concurrent.futures
 import secrets
-from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping, Sequence
 from typing import Any, Generic, ParamSpec, overload
 
 from typing_extensions import TypeVar
@@ -14,6 +14,7 @@ from agui.agent.replay import Replay
 from agui.agent.tree import Tree
 from agui.agent.values import Shape, to_json
 from agui.interrupts.pause import Prompt
+from agui.interrupts.schemas import check_schema
 from agui.protocol import ContextItem
 from agui.protocol.wire import Event, Schema
 from agui.runtime.guard import text_events
@@ -31,11 +32,11 @@ class Context(Generic[Deps, State]):
     def __init__(
         self,
         tree: Tree,
-        subagent_run_id: str | None,
-        questions: Mapping[str, Question],
-        call_id: str | None,
-        replay: Replay | None,
-        approval: Decision | None,
+        subagent_run_id: str | None = None,
+        questions: Iterable[Question] = (),
+        call_id: str | None = None,
+        replay: Replay | None = None,
+        approval: Decision | None = None,
     ) -> None:
         self._tree = tree
         self._subagent_run_id = subagent_run_id
@@ -44,7 +45,7 @@ class Context(Generic[Deps, State]):
         self._loop = asyncio.get_running_loop()
         run = tree.run
         self.caller: Caller[Deps] = run.caller
-        self.deps: Deps = run.caller.deps
+        self.deps: Deps = tree.deps
         self.thread_id: str = run.thread_id
         self.run_id: str = run.run_id
         self.forwarded_props: Any = run.forwarded_props
@@ -102,6 +103,8 @@ class Context(Generic[Deps, State]):
     ) -> Any:
         """Pause until the person answers, and return a validated value. Raises `AskCancelled`.
 
+        `answer` is a type, a JSON Schema or a `Question`.
+
         The tool starts again on the resume, so put whatever must not repeat in `once`. Without a `key`, questions
         are told apart by their order.
         """
@@ -113,8 +116,13 @@ class Context(Generic[Deps, State]):
         if not isinstance(prompt, str):
             raise TypeError("ctx.ask takes the answer's type, then the question as text")
         check_lifetime(expires_in)
-        shape = Shape(answer)
-        schema = shape.schema if choices is None else _with_choices(shape.schema, choices)
+        if isinstance(answer, dict):  # The gate checks an answer against its pause's schema.
+            check_schema(answer, "the schema given to ctx.ask")
+            shape, schema = Shape(Any), answer
+        else:
+            schema = (shape := Shape(answer)).schema
+        if choices is not None:
+            schema = _with_choices(schema, choices)
         return await replay.ask(
             key, shape, Prompt(reason="input_required", message=prompt, response_schema=schema), expires_in
         )
@@ -183,6 +191,11 @@ class Context(Generic[Deps, State]):
         coroutine.close()
         raise RuntimeError("ctx.wait is for sync tools; in async code, use await")
 
+    @property
+    def _is_answering(self) -> bool:
+        """The run answers a pause, which must be judged by the tools as they are now."""
+        return bool(self._tree.run.admission.resume.answers)
+
     async def _send(self, event: Event) -> None:
         await self.send_state()
         if self._subagent_run_id:
@@ -195,7 +208,7 @@ class Context(Generic[Deps, State]):
         return self._replay
 
     def _contract_prompt(self, question: Question, request: Any, key: str) -> Prompt:
-        if self._questions.get(question.name) is not question:
+        if not any(listed is question for listed in self._questions):
             raise RuntimeError(
                 f"list the question {question.name} in Agent(questions=...), so that its version can be checked"
             )
@@ -208,6 +221,25 @@ class Context(Generic[Deps, State]):
             contract={"name": question.name, "version": question.version, "key": key, "request": request},
             client_schemas=question.client_schemas,
         )
+
+
+class OutsideRun(Context):
+    """For listing a caller's tools where there is no run. It has no thread, and what it reports goes nowhere."""
+
+    context: list[ContextItem] = []  # noqa: RUF012
+    state: Any = None
+    _is_answering = False
+
+    def __init__(self, caller: Caller, deps: object, state: object) -> None:
+        self.caller, self.deps, self.state, self.context = caller, deps, state, []
+        self.thread_id = self.run_id = ""
+        self.forwarded_props = self.call_id = self.approval = self._replay = None
+
+    async def send_state(self) -> None:
+        return None
+
+    async def _send(self, event: Event) -> None:
+        return None
 
 
 def _with_choices(schema: Schema, choices: Sequence[object]) -> Schema:

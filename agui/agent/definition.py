@@ -1,6 +1,7 @@
 """All that was declared of an agent, as a run reads it. `Agent` is its public face."""
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,9 +12,10 @@ from agui.agent.limits import Limits
 from agui.agent.model_choice import ModelChoice
 from agui.agent.output import Output
 from agui.agent.questions import Question
-from agui.agent.tools import RESERVED_PREFIX, Tool, declared_tool
+from agui.agent.tools import Tool
+from agui.agent.toolset import Mount
 from agui.agent.values import Shape
-from agui.runtime.run import Run
+from agui.runtime.run import Caller
 
 
 @dataclass(kw_only=True, eq=False)
@@ -31,7 +33,13 @@ class Definition:
     max_steps: int | None
     max_retries: int
     system_messages: SystemMessages
+    deps: Callable[[Caller], AbstractAsyncContextManager[object]] | None
     tools: dict[str, Tool] = field(default_factory=dict)
+    has_switches: bool = False
+    """Some of `tools` are not always enabled."""
+    toolsets: list[Mount] = field(default_factory=list)
+    clashes: set[str] = field(default_factory=set)
+    """Names that a toolset has been seen to share with another, or with `tools`."""
     subagents: dict[str, "Definition"] = field(default_factory=dict)
     """By the name of the tool that starts each."""
     questions: dict[str, Question] = field(default_factory=dict)
@@ -46,12 +54,7 @@ class Definition:
             family += [child for child in dict.fromkeys(member.subagents.values()) if child not in family]
         return family
 
-    def tools_for(self, run: Run, *, root: bool) -> dict[str, Tool]:
-        """Only the root has the client's. TanStack also declares server tools, even a subagent's, to type them."""
-        if not root or not run.tools:
-            return self.tools
-        taken = {name for member in self.family() for name in member.tools}
-        declared = [item for item in run.tools if item["name"] not in taken]
-        return self.tools | {
-            item["name"]: declared_tool(item) for item in declared if not item["name"].startswith(RESERVED_PREFIX)
-        }
+    @property
+    def has_fixed_tools(self) -> bool:
+        """Every caller gets `tools`, and no others."""
+        return not self.toolsets and not self.has_switches

@@ -12,6 +12,7 @@ from typing import Self, TypedDict
 from agui.agent.approval import Decision
 from agui.agent.context import Context
 from agui.agent.definition import Definition
+from agui.agent.equipment import Kit, kit_of, with_declared
 from agui.agent.history import without_subagents
 from agui.agent.hooks import Before
 from agui.agent.replay import Memory, Replay
@@ -88,8 +89,24 @@ class Frame:
     before: Before = field(default_factory=Before)
     denials: dict[str, str] = field(default_factory=dict)
 
-    def __post_init__(self) -> None:
-        self.tools = self.agent.tools_for(self.tree.run, root=not self.path)
+    kit: Kit | None = None
+
+    async def equip(self) -> Kit:
+        """Look its tools up, unless that is done."""
+        agent, run = self.agent, self.tree.run
+        if self.kit is None:
+            kit = (
+                Kit(agent.tools)
+                if agent.has_fixed_tools
+                else await kit_of(agent, run.caller, run.resources, self.context())
+            )
+            self.kit = kit if self.path else with_declared(kit, agent, run)
+        return self.kit
+
+    @property
+    def tools(self) -> Mapping[str, Tool]:
+        assert self.kit is not None
+        return self.kit.tools
 
     @classmethod
     def thaw(cls, tree: Tree, agent: Definition) -> Self:
@@ -148,7 +165,7 @@ class Frame:
         return Frame(
             tree=self.tree,
             # If it is gone its pauses are stale, and only cancels come this far. They are settled like any others.
-            agent=agent or replace(self.agent, name=call.name, description="", tools={}, subagents={}),
+            agent=agent or replace(self.agent, name=call.name, description="", tools={}, toolsets=[], subagents={}),
             halted=None if agent else "this subagent is no longer available.",
             messages=messages,
             path=[*self.path, call],
@@ -186,7 +203,7 @@ class Frame:
     def context(
         self, call_id: str | None = None, replay: Replay | None = None, approval: Decision | None = None
     ) -> Context:
-        return Context(self.tree, self.subagent_run_id, self.agent.questions, call_id, replay, approval)
+        return Context(self.tree, self.subagent_run_id, self.agent.questions.values(), call_id, replay, approval)
 
     def new_id(self, kind: str) -> str:
         return f"{SUBAGENT_PREFIX if self.path else ''}{kind}_{secrets.token_hex(12)}"

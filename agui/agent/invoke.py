@@ -2,11 +2,12 @@
 
 import asyncio
 import logging
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from agui._calling import call_off_loop
 from agui.agent.approval import Decision
+from agui.agent.context import Context
 from agui.agent.errors import AskCancelled, ToolError
 from agui.agent.frame import Frame
 from agui.agent.pauses import question_pause
@@ -35,12 +36,14 @@ def failure(message: object) -> Settled:
 async def invoke(frame: Frame, tool: Tool, call: Call, values: dict[str, Any], memory: Memory) -> Settled:
     """`memory` is what this call kept from before a pause; it may be added to."""
     replay = Replay(memory)
-    if tool.context_parameter:
-        values = {**values, tool.context_parameter: frame.context(call.id, replay, _decision(tool, memory))}
+
+    def context() -> Context:
+        return frame.context(call.id, replay, _decision(tool, memory))
+
     with Operation(
         "execute_tool", tool.name, {"gen_ai.tool.name": tool.name, "gen_ai.tool.call.id": call.id}
     ) as operation:
-        task = asyncio.create_task(_call(tool, values))
+        task = asyncio.create_task(_call(tool, values, context))
         try:
             either: list[asyncio.Future[Settled] | asyncio.Future[Asked]] = [task, replay.asked]
             await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
@@ -59,10 +62,9 @@ async def invoke(frame: Frame, tool: Tool, call: Call, values: dict[str, Any], m
         return replace(settled, data={"decided": memory["decided"]}) if "decided" in memory else settled
 
 
-async def _call(tool: Tool, values: dict[str, Any]) -> Settled:
-    assert tool.function is not None
+async def _call(tool: Tool, values: dict[str, Any], context: Callable[[], Context]) -> Settled:
     try:
-        value = await call_off_loop(tool.function, **values)
+        value = await tool.perform(values, context)
     except (Exception, SystemExit) as raised:
         error: BaseException = raised
         while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
@@ -73,7 +75,7 @@ async def _call(tool: Tool, values: dict[str, Any]) -> Settled:
             return Settled(f"Stopped at a question before it finished: {outcomes.CANCELLED}.", "cancelled")
         log.exception("the tool %s raised", tool.name)
         return failure(f"the tool failed ({type(error).__name__}).")
-    return result_of(tool.name, value)
+    return value if isinstance(value, Settled) else result_of(tool.name, value)
 
 
 def result_of(tool_name: str, value: object) -> Settled:

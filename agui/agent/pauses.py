@@ -4,13 +4,13 @@ from dataclasses import replace
 
 from agui.agent.approval import Approval
 from agui.agent.definition import Definition
+from agui.agent.equipment import kit_in_run, with_declared
 from agui.agent.frame import Private, private_of
 from agui.agent.replay import Asked, Memory
 from agui.agent.tools import Tool
 from agui.dialects.standard import real_name
 from agui.interrupts.hashing import digest
 from agui.interrupts.pause import Call, Pause, Prompt
-from agui.runtime.policy import Policy
 from agui.runtime.run import Run
 
 
@@ -40,28 +40,38 @@ def question_pause(agent: Definition, tool: Tool, call: Call, asked: Asked, memo
     )
 
 
-def restore(root: Definition, pause: Pause, run: Run) -> Pause | None:
-    agent = _agent_of(root, pause)
+async def restore(root: Definition, pause: Pause, run: Run) -> Pause | None:
+    agent = agent_of(root, pause)
     if agent is None or pause.call is None or pause.kind == "client-tool":
         return pause if agent else None
-    name = real_name(pause.call.name)
-    tool = agent.tools.get(name) or agent.tools_for(run, root=not pause.root).get(name)
+    name, kit = real_name(pause.call.name), await kit_in_run(root, agent, run)
+    tool = kit.tools.get(name) or (None if pause.root else with_declared(kit, root, run).tools.get(name))
+    message = private_of(pause).get("message")
+    if tool and is_for(agent, tool, pause):
+        return pause if pause.kind == "question" else replace(pause, prompt=_approval_prompt(tool, pause.call, message))
+    if kit.whole or (tool and name in agent.tools):
+        return None
+    # An outage makes nothing stale. The answer will be refused, and this is enough to ask again.
+    plain = Prompt(reason="tool_call", message=message or f"Allow {name}?")
+    return pause if pause.kind == "question" else replace(pause, prompt=plain)
+
+
+def is_for(agent: Definition, tool: Tool | None, pause: Pause) -> bool:
+    """Whether this is the tool that raised an approval or a question, and is as it was then."""
     if tool is None:
+        return False
+    return pause.version == (_question_version(agent, tool, pause.prompt) if pause.kind == "question" else tool.version)
+
+
+def needs_kit(root: Definition, pause: Pause) -> Definition | None:
+    """The agent whose toolsets tell the terms of this approval, if they do."""
+    agent = agent_of(root, pause)
+    if agent is None or not agent.toolsets or pause.call is None or pause.kind != "approval":
         return None
-    if pause.kind == "question":
-        return pause if pause.version == _question_version(agent, tool, pause.prompt) else None
-    if pause.version != tool.version:
-        return None
-    return replace(pause, prompt=_approval_prompt(tool, pause.call, private_of(pause).get("message")))
+    return None if pause.call.name in agent.tools or pause.call.name != real_name(pause.call.name) else agent
 
 
-def policy_of(root: Definition, pause: Pause) -> Policy | None:
-    agent = _agent_of(root, pause)
-    tool = agent.tools.get(real_name(pause.call.name)) if agent and pause.call else None
-    return tool.policy.bound(agent.name, tool.version) if agent and tool and tool.policy else None
-
-
-def _agent_of(root: Definition, pause: Pause) -> Definition | None:
+def agent_of(root: Definition, pause: Pause) -> Definition | None:
     """None if a subagent on the way is gone."""
     agent: Definition | None = root
     for _, name in private_of(pause).get("via", ()):

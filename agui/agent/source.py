@@ -1,16 +1,19 @@
 """An agent as the runtime's source: thaw the frames that a run answers, check them, advance the root, and freeze it."""
 
-from collections.abc import Callable, Sequence
+import asyncio
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
 from agui.agent import checking, pauses
 from agui.agent.advance import advance
 from agui.agent.definition import Definition
+from agui.agent.equipment import deps_of, kit_in_run, kit_outside_run, known_kit, unavailable
 from agui.agent.frame import Frame, Frozen, private_of
 from agui.agent.hooks import call_developer
 from agui.agent.limits import Budget, Limits
 from agui.agent.questions import QUESTION_PREFIX
+from agui.agent.tools import Tool
 from agui.agent.tree import AnsweredQuestion, Tree
 from agui.dialects.standard import real_name
 from agui.interrupts.calls import HistoryCalls
@@ -19,20 +22,26 @@ from agui.interrupts.refusal import Refusal, RunFailure
 from agui.ledger.rules import Gating
 from agui.protocol.wire import JsonObject
 from agui.runtime.policy import Policy
-from agui.runtime.run import Run
+from agui.runtime.resources import Resources
+from agui.runtime.run import ANONYMOUS, Caller, Run
 from agui.runtime.source import Ending, Source, Start, refusals_of
 
 QUESTIONS_KEY = "agui:questions"
 
 
 class AgentSource(Source):
-    def __init__(self, agent: Definition) -> None:
+    def __init__(self, agent: Definition, requester: Caller = ANONYMOUS, resources: Resources | None = None) -> None:
         self.name, self.description, self.examples = agent.name, agent.description, agent.examples
-        self._agent = agent
+        self._agent, self._requester, self._resources = agent, requester, resources
 
     def capabilities(self) -> JsonObject:
+        return self._capabilities([tool for tool in self._agent.tools.values() if tool.enabled is True])
+
+    async def capabilities_for(self, caller: Caller) -> JsonObject:
+        return self._capabilities((await kit_outside_run(self._agent, self._agent, caller, Resources())).tools.values())
+
+    def _capabilities(self, tools: Iterable[Tool]) -> JsonObject:
         agent = self._agent
-        tools = agent.tools.values()
         items = [{"name": tool.name, "description": tool.description, "parameters": tool.parameters} for tool in tools]
         subagents = [
             {"name": child.name, "description": agent.tools[name].description}
@@ -46,15 +55,21 @@ class AgentSource(Source):
             **({"multiAgent": {"supported": True, "delegation": True, "subagents": subagents}} if subagents else {}),
         }
 
-    def gating(self, run: Run) -> Callable[[str], Gating]:
-        of_declared = super().gating(run)
+    async def gating(self, run: Run) -> Callable[[str], Gating]:
+        of_declared, family, history = await super().gating(run), self._agent.family(), run.admission.resume.history
+        tables: list[Mapping[str, Tool]] = [member.tools for member in family]
+        whole = True
+        if any(member.toolsets for member in family) and not all(map(history.has_real_result, history.by_id)):
+            kits = [await kit_in_run(self._agent, member, run) for member in family]
+            tables += [kit.tools for kit in kits]
+            whole = all(kit.whole for kit in kits)
 
         def gating(name: str) -> Gating:
             if name != real_name(name):
                 return "always"
-            tool = next((member.tools[name] for member in self._agent.family() if name in member.tools), None)
+            tool = next((table[name] for table in tables if name in table), None)
             if tool is None:
-                return of_declared(name)
+                return "sometimes" if not whole and of_declared(name) == "unset" else of_declared(name)
             if tool.frontend and run.wire.runs_on_sight(name):
                 return "client"
             return "unset" if tool.approval is None else "sometimes" if tool.approval.when else "always"
@@ -62,22 +77,46 @@ class AgentSource(Source):
         return gating
 
     async def restore(self, pause: Pause, run: Run) -> Pause | None:
-        return pauses.restore(self._agent, pause, run)
+        return await pauses.restore(self._agent, pause, run)
+
+    def within(self, requester: Caller, resources: Resources) -> Source:
+        return AgentSource(self._agent, requester, resources)
+
+    async def look_up(self, pause: Pause) -> None:
+        if self._resources and (agent := pauses.needs_kit(self._agent, pause)):
+            await kit_outside_run(self._agent, agent, self._requester, self._resources)
+
+    def outage(self, pause: Pause) -> Refusal | None:
+        agent = pauses.needs_kit(self._agent, pause)
+        if agent is None or pause.call is None:
+            return None
+        kit = known_kit(agent, self._requester, self._resources)
+        return None if kit.whole or pauses.is_for(agent, kit.tools.get(pause.call.name), pause) else unavailable()
 
     def policy(self, pause: Pause) -> Policy | None:
-        return pauses.policy_of(self._agent, pause)
+        agent = pauses.agent_of(self._agent, pause)
+        if agent is None or pause.call is None:
+            return None
+        name = real_name(pause.call.name)
+        tool = agent.tools.get(name) or known_kit(agent, self._requester, self._resources).tools.get(name)
+        return tool.policy.bound(agent.name, tool.version) if tool and tool.policy else None
 
     def policies(self) -> list[Policy]:
-        return [tool.policy for member in self._agent.family() for tool in member.tools.values() if tool.policy]
+        family = self._agent.family()
+        own: list[Policy] = [tool.policy for member in family for tool in member.tools.values() if tool.policy]
+        return own + [policy for member in family for mount in member.toolsets for policy in mount.toolset._policies()]
 
     async def prepare(self, run: Run) -> Start | list[Refusal]:
         refusable = not all(answer.cancelled for answer in run.answers)
         try:
-            root = Frame.thaw(Tree(run, self._agent.state), self._agent)
+            deps = await deps_of(self._agent, run.caller, run.resources)
+            root = Frame.thaw(Tree(run, self._agent.state, deps), self._agent)
         except RunFailure as error:
             return [error.as_refusal()] if refusable else partial(_fail, error)
         if not run.answers:
             return partial(self._advance, root)
+        if await _lacks_tools(root) and refusable:
+            return [unavailable()]
         frames = {answer.key: frame for frame in root.walk() for answer in frame.answers}
         if refusals := await refusals_of(run.answers, lambda answer: checking.check(frames[answer.key], answer)):
             return refusals
@@ -94,6 +133,7 @@ class AgentSource(Source):
     async def close(self) -> None:
         for member in self._agent.family():
             await member.model.close()
+            await asyncio.gather(*(mount.toolset._closed() for mount in member.toolsets))
 
     async def _advance(self, root: Frame) -> Ending:
         tree, run = root.tree, root.tree.run
@@ -114,6 +154,21 @@ class AgentSource(Source):
 
 async def _fail(error: RunFailure) -> Ending:
     raise error
+
+
+async def _lacks_tools(root: Frame) -> bool:
+    """Equip every thawed frame, and tell whether an outage hides a tool that an answer is for."""
+    lacks = False
+    for frame in root.walk():
+        if (await frame.equip()).whole:
+            continue
+        lacks = lacks or any(frame.tool(call) is None for call in frame.held)
+        for answer in frame.answers:
+            call, is_ours = answer.pause.call, answer.pause.kind != "client-tool"
+            if call and is_ours and not pauses.is_for(frame.agent, frame.tool(call), answer.pause):
+                frame.denials[call.id] = "its tool cannot be reached."
+                lacks = lacks or not answer.cancelled
+    return lacks
 
 
 async def _pick_up(root: Frame, carry: Frozen) -> None:

@@ -1,25 +1,28 @@
-"""A tool: its schema from a function's signature, and its settings."""
+"""A tool: its arguments, its settings, and the function that does its work."""
 
+import copy
 import inspect
 import logging
 import re
-import typing
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
-from functools import cached_property, partial
-from typing import Annotated, Any
+from functools import cached_property
+from types import MappingProxyType
+from typing import Any, Self
 
-import docstring_parser
-from pydantic import ConfigDict, Field, PydanticUserError, ValidationError, create_model
+from pydantic import ValidationError
 
-from agui.agent.approval import Approval
+from agui._calling import call_off_loop
+from agui.agent.approval import Approval, approval_of
 from agui.agent.context import Context
 from agui.agent.errors import ToolError
 from agui.agent.fitting import with_strings_decoded
 from agui.agent.functions import developer_names, resolve_annotation, signature_of
 from agui.agent.policy import ApprovalPolicy
+from agui.agent.questions import QUESTION_PREFIX, Question
+from agui.agent.signature import from_annotations, from_schema, properties_of
 from agui.agent.values import Shape, describe_faults
+from agui.interrupts.hashing import digest
 from agui.interrupts.pause import ClientSchemas
 from agui.interrupts.schemas import shape_digest
 from agui.models.base import ToolSpec
@@ -29,40 +32,97 @@ from agui.protocol.wire import JsonObject, Schema
 RESERVED_PREFIX = "agui_"
 VALID_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
 _QUOTED_JSON = re.compile(r'"(\s|\\[nrt])*[\[{]')
-_CONTEXT_TEXT = re.compile(r"""(\w+\.)*((Optional|Annotated)\[|None \| )?['"]?(\w+\.)*Context\b""")
+
+Enabled = bool | Callable[[Context], object]
 
 log = logging.getLogger("agui.agent")
 
 
-@dataclass(kw_only=True, eq=False)
 class Tool:
+    """A sync or async function that a model may call. Its arguments come from its signature, or from a JSON `schema`.
+
+    An `idempotent` tool may be run again when the outcome of an approved call is unknown. `enabled` may be a function
+    of the `Context`, asked once in a run. A run's calls to tools that are not `parallel` go one at a time, in order.
+    """
+
     name: str
     description: str
     parameters: Schema
-    read_values: Callable[[JsonObject], dict[str, Any]] = dict
-    """Validates parsed arguments into the function's keyword arguments."""
-    function: Callable[..., Any] | None = None
-    context_parameter: str | None = None
-    frontend: bool = False
-    output: Shape | None = None
     approval: Approval | None = None
     timeout: float | None = None
     idempotent: bool = False
     client_schemas: ClientSchemas | None = None
-    policy: ApprovalPolicy | None = field(default=None, init=False)
-    payloads: dict[bool, Shape] = field(default_factory=dict)
-    """The type of the payload, for approving (True) and denying (False)."""
+    enabled: Enabled = True
+    parallel: bool = True
 
-    def __post_init__(self) -> None:
-        if self.timeout is not None and self.timeout <= 0:
-            raise ValueError(f"the timeout of {self.name} must be above 0 seconds")
-        approval = self.approval
+    # The rest is for the runtime.
+    read_values: Callable[[JsonObject], dict[str, Any]] = dict
+    """Validates parsed arguments into the function's keyword arguments."""
+    frontend: bool = False
+    output: Shape | None = None
+    origin: str | None = None
+    """Of a toolset's tool: which toolset."""
+    policy: ApprovalPolicy | None = None
+    payloads: Mapping[bool, Shape] = MappingProxyType({})
+    """The type of the payload, for approving (True) and denying (False)."""
+    _marked: Self | None = None
+
+    def __init__(
+        self,
+        function: Callable[..., object],
+        /,
+        *,
+        name: str | None = None,
+        description: str | None = None,
+        schema: Schema | None = None,
+        approval: bool | Approval = False,
+        timeout: float | None = None,
+        idempotent: bool = False,
+        client_schemas: ClientSchemas | None = None,
+        enabled: Enabled = True,
+        parallel: bool = True,
+    ) -> None:
+        if not callable(function):
+            raise TypeError(f"a tool is a function, a Tool or a Toolset, not {type(function).__name__}")
+        self.name = name = name or getattr(function, "__name__", "")
+        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+            raise TypeError(f"the tool {name} is a generator; return its result, and report progress with ctx.progress")
+        if not VALID_NAME.fullmatch(name) or name.startswith(RESERVED_PREFIX):
+            rule = f"up to 64 letters, digits, - or _, not starting with {RESERVED_PREFIX}"
+            raise ValueError(f"{name!r} cannot name a tool; give it a name= of {rule}")
+        if timeout is not None and timeout <= 0:
+            raise ValueError(f"the timeout of {name} must be above 0 seconds")
+        signature = from_annotations(function, name) if schema is None else from_schema(function, name, schema)
+        self.description = signature.description if description is None else description
+        self.parameters, self.read_values = signature.parameters, signature.read_values
+        self._function, self.context_parameter = function, signature.context_parameter
+        self.timeout, self.idempotent, self.client_schemas = timeout, idempotent, client_schemas
+        self.enabled, self.parallel = enabled, parallel
+        self._gate(approval_of(approval))
+
+    def _gate(self, approval: Approval | None) -> None:
+        self.approval = approval
         if approval is None:
             return
-        self.policy = ApprovalPolicy(approval, tool=self.name, parameters=self.parameters, read=self.read_arguments)
-        for approved, annotation in ((True, approval.approve_payload), (False, approval.deny_payload)):
-            if annotation is not None:
-                self.payloads[approved] = Shape(annotation)
+        parameters = {"properties": properties_of(self.parameters)}
+        self.policy = ApprovalPolicy(approval, tool=self.name, parameters=parameters, read=self.read_arguments)
+        given = {True: approval.approve_payload, False: approval.deny_payload}
+        self.payloads = {
+            approved: Shape(annotation) for approved, annotation in given.items() if annotation is not None
+        }
+
+    def perform(self, values: dict[str, Any], context: Callable[[], Context]) -> Awaitable[object]:
+        if self.context_parameter:
+            values = {**values, self.context_parameter: context()}
+        return call_off_loop(self._function, **values)
+
+    def of_origin(self, origin: str) -> Self:
+        if self._marked is None or self._marked.origin != origin:
+            marked = copy.copy(self)
+            marked.origin, marked._marked = origin, None
+            vars(marked).pop("version", None)
+            self._marked = marked
+        return self._marked
 
     @cached_property
     def spec(self) -> ToolSpec:
@@ -74,7 +134,8 @@ class Tool:
         payloads = [self.payloads[branch].schema if branch in self.payloads else None for branch in (True, False)]
         # The first release would run the call on one approval. This makes it stale there.
         counts = {"count": True} if self.policy and self.policy.counts else {}
-        return shape_digest(self.parameters, *payloads, {"frontend": self.frontend, **counts})
+        shape = shape_digest(self.parameters, *payloads, {"frontend": self.frontend, **counts})
+        return shape if self.origin is None else digest(shape, self.origin, size=9)
 
     def read_arguments(self, text: str) -> dict[str, Any]:
         """The validated arguments. Raises only `ToolError`, with a message for the model."""
@@ -116,85 +177,38 @@ def parse_arguments(text: str) -> JsonObject:
     return parsed
 
 
-def declared_tool(declaration: Mapping[str, Any]) -> Tool:
+class FrontendTool(Tool):
+    """One that the client runs. The function is never called; its return annotation checks the output."""
+
+    frontend = True
+
+    def __init__(self, function: Callable[..., object], /, **options: Any) -> None:
+        super().__init__(function, **options)
+        returns = resolve_annotation(signature_of(function).return_annotation, function, developer_names())
+        if returns not in (Any, type(None)):
+            self.output = Shape(returns)
+
+
+class DeclaredTool(Tool):
     """A frontend tool from the request. The client checks its arguments."""
-    parameters = declaration.get("parameters")
-    if not isinstance(parameters, dict) or not parameters:
-        parameters = {"type": "object", "properties": {}}
-    return Tool(
-        name=declaration["name"], description=declaration.get("description", ""), parameters=parameters, frontend=True
-    )
+
+    frontend = True
+
+    def __init__(self, declaration: Mapping[str, Any]) -> None:
+        self.name, self.description = declaration["name"], declaration.get("description", "")
+        given = declaration.get("parameters")
+        self.parameters = given if isinstance(given, dict) and given else {"type": "object", "properties": {}}
 
 
-def function_tool(function: Callable[..., Any], *, name: str | None, description: str | None, **settings: Any) -> Tool:
-    name = name or getattr(function, "__name__", "")
-    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
-        raise TypeError(f"the tool {name} is a generator; return its result, and report progress with ctx.progress")
-    signature, names = signature_of(function), developer_names()
-    docstring = docstring_parser.parse(
-        inspect.getdoc(function.func if isinstance(function, partial) else function) or ""
-    )
-    notes = {item.arg_name: item.description for item in docstring.params if item.description}
-    fields: dict[str, Any] = {}
-    context_parameter = None
-    for parameter in signature.parameters.values():
-        if isinstance(function, partial) and parameter.name in function.keywords:
-            continue  # Bound by the developer, so neither shown to the model nor open to it.
-        if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
-            raise TypeError(f"the tool {name} cannot take {parameter}: a model passes every argument by name")
-        annotation = _type_of(parameter, function, names)
-        if any((typing.get_origin(part) or part) is Context for part in (annotation, *typing.get_args(annotation))):
-            context_parameter = parameter.name
-            continue
-        note = Field(description=notes[parameter.name]) if parameter.name in notes else Field()
-        # Under an alias, since an argument may have a name that a pydantic field may not, such as `json`.
-        described = Annotated[annotation, note, Field(alias=parameter.name)]  # type: ignore[valid-type]
-        fields[f"argument_{parameter.name}"] = (
-            described,
-            ... if parameter.default is parameter.empty else parameter.default,
-        )
-    try:
-        # "NaN" compares false with everything, which would take it past a rule such as `amount > 50`.
-        shape = Shape(create_model("Arguments", __config__=ConfigDict(extra="forbid", allow_inf_nan=False), **fields))
-    except PydanticUserError as error:
-        raise TypeError(
-            f"an argument of the tool {name} has a type that cannot come from JSON: {error.message}"
-        ) from error
+class QuestionTool(Tool):
+    def __init__(self, question: Question) -> None:
+        self.name, self.description = QUESTION_PREFIX + question.name, question.description
+        self.parameters = question._request.untitled_schema()
+        self.read_values = lambda parsed: {"request": question._request.read(parsed)}
+        self._question = question
 
-    def read_values(parsed: JsonObject) -> dict[str, Any]:
-        return {key.removeprefix("argument_"): value for key, value in shape.read(parsed)}
-
-    if settings.get("frontend") and (
-        returns := resolve_annotation(signature.return_annotation, function, names)
-    ) not in (
-        Any,
-        type(None),
-    ):
-        settings["output"] = Shape(returns)
-    return Tool(
-        name=name,
-        description=(docstring.description or "").strip() if description is None else description,
-        parameters=shape.untitled_schema(),
-        read_values=read_values,
-        function=None if settings.get("frontend") else function,
-        context_parameter=context_parameter,
-        **settings,
-    )
+    def perform(self, values: dict[str, Any], context: Callable[[], Context]) -> Awaitable[object]:
+        return context().ask(self._question, values["request"], key=self._question.name)
 
 
-def _type_of(parameter: inspect.Parameter, function: Callable[..., Any], names: Mapping[str, Any]) -> Any:
-    """`Context` is known by its text too, since it or its deps are often imported only for the type checker."""
-    annotation = parameter.annotation
-    if annotation is parameter.empty and parameter.name == "ctx":
-        return Context
-    if isinstance(annotation, str) and re.match(r"(agui\.)?Context\[", annotation):
-        return Context
-    try:
-        return resolve_annotation(annotation, function, names)
-    except NameError:
-        parts = [typing.get_origin(part) or part for part in (annotation, *typing.get_args(annotation))]
-        texts = [getattr(part, "__forward_arg__", part) for part in parts]
-        is_named = any(isinstance(text, str) and _CONTEXT_TEXT.match(text) for text in texts)
-        if is_named or Context in parts or parameter.name == "ctx":
-            return Context
-        raise
+function_tool, declared_tool = Tool, DeclaredTool

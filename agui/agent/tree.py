@@ -1,5 +1,6 @@
 """What all the agents at work in one run share."""
 
+import asyncio
 from typing import Any, Required, TypedDict
 
 from agui.agent.limits import Budget
@@ -20,9 +21,10 @@ class AnsweredQuestion(TypedDict, total=False):
 
 
 class Tree:
-    def __init__(self, run: Run, state: Shape | None) -> None:
+    def __init__(self, run: Run, state: Shape | None, deps: Any) -> None:
         """Raises `RunFailure` if the run's state does not fit its type."""
         self.run = run
+        self.deps = deps
         self.state = SharedState(run, state)
         self.budget = Budget()
         self.models = RunModels()
@@ -35,6 +37,8 @@ class Tree:
         """The person chose not to go on past a limit."""
         self.suspensions: list[Event] = []
         """Kept until the run pauses, since no other ending may follow a suspended subagent."""
+        self.turn = asyncio.Lock()
+        """Held by a call to a tool that is not `parallel`. It is given in the order in which it was asked for."""
         self._new_call_ids: set[str] = set()
 
     def take_call_id(self, wanted: str) -> bool:

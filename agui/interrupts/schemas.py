@@ -62,6 +62,20 @@ def shape_digest(*schemas: Schema | None) -> str:
     return digest(rewrite(list(schemas), lambda part: {k: v for k, v in part.items() if k not in _PROSE}), size=9)
 
 
+def check_schema(schema: Schema, what: str) -> None:
+    from jsonschema import Draft202012Validator, SchemaError
+    from jsonschema.validators import validator_for
+
+    if not isinstance(schema, dict):
+        raise TypeError(f"{what} must be a dict")
+    try:
+        # Formats are not checked: a pattern that only JavaScript can read is no reason to refuse a schema.
+        validator: Any = validator_for(schema, default=Draft202012Validator)
+        validator.check_schema(schema, format_checker=None)
+    except SchemaError as error:
+        raise ValueError(f"{what} is no JSON Schema: at {error.json_path}, {error.message[:200]}") from None
+
+
 def find_fault(value: Any, schema: Schema) -> tuple[list[str | int], str] | None:
     """The path of the first thing wrong with the value and a description that does not repeat it, or None."""
     from jsonschema.exceptions import best_match

@@ -17,6 +17,7 @@ RefusalCode = Literal[
     "conflict",
     "unanswered-interrupt",
     "store-unavailable",
+    "tools-unavailable",
     "over-capacity",
     "shutting-down",
 ]

@@ -165,13 +165,16 @@ class Gate:
         # The requester may see what came of answers that an approver gave first.
         if verdict.action in (Action.START, Action.WITHDRAW) or (own and verdict.action is not Action.CLAIM):
             return []
+        for answer in self._resume.answers:
+            if not (own and answer.cancelled) and (outage := self._source.outage(answer.pause)):
+                return [outage]
         return await poll.forbidden(self._resume.answers)
 
     async def _look_up(self, verdict: Verdict) -> Findings:
         """Results for the calls that the source will give none: refused, withdrawn, or left behind."""
         resume, closes = self._resume, verdict.action is not Action.CLOSE
         waiting = await self._journal.waiting(self._run) if closes else ()
-        gating = self._source.gating(self._run)
+        gating = await self._source.gating(self._run)
         inquiries = rules.answered_calls(verdict, resume, time.time())
         inquiries += rules.left_calls(resume, waiting, gating, self._is_made_up, close=closes)
         return _unchecked(inquiries) if self._store_is_down else await self._ledger.look_up(inquiries)

@@ -19,6 +19,7 @@ from agui.ledger.states import Calls
 from agui.ledger.step import Work
 from agui.protocol.wire import ContextItem, Event, Message, RunInput, Tool, Usage
 from agui.runtime.guard import Guard, Sink
+from agui.runtime.resources import Resources
 from agui.stores.base import Store
 
 Deps = TypeVar("Deps", default=Any, covariant=True)
@@ -79,6 +80,8 @@ class Run:
     """End the client's stream as a success while the run goes on."""
     under_grant: Callable[[Grant, Call, Work], Awaitable[Settled | None]]
     """Do a call's work on a remembered approval. None, with nothing done, if that use could not be recorded."""
+    resources: Resources = field(default_factory=Resources)
+    """They are closed once claimed work has ended."""
     usage: list[Usage] = field(default_factory=list)
     """For the terminal event; the source adds to it."""
 

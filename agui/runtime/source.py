@@ -13,6 +13,7 @@ from agui.interrupts.resume import Answer
 from agui.ledger.rules import Gating
 from agui.protocol.wire import JsonObject
 from agui.runtime.policy import Policy
+from agui.runtime.resources import Resources
 from agui.runtime.run import Caller, Run
 
 
@@ -59,7 +60,21 @@ class Source(HasSource):
         """The parts of the capabilities document that this source knows, in wire form."""
         return {}
 
-    def gating(self, run: Run) -> Callable[[str], Gating]:
+    async def capabilities_for(self, caller: Caller) -> JsonObject:
+        return self.capabilities()
+
+    def within(self, requester: Caller, resources: Resources) -> "Source":
+        """The source as one request sees it. What it looks up about this caller's tools is kept in `resources`."""
+        return self
+
+    async def look_up(self, pause: Pause) -> None:
+        """Outside a run, where nothing is restored, this comes before `outage` and `policy`."""
+
+    def outage(self, pause: Pause) -> Refusal | None:
+        """Set while the pause's policy cannot be known, so that nobody may answer it."""
+        return None
+
+    async def gating(self, run: Run) -> Callable[[str], Gating]:
         """For the name of a call that was left without a result, whether it may be waiting for approval."""
         theirs = {tool["name"] for tool in run.tools if run.wire.runs_on_sight(tool["name"])}
         return lambda name: "client" if name in theirs else "unset"

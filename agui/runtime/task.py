@@ -98,7 +98,7 @@ class RunTask:
             under_grant=lambda grant, call, work: journal.under_grant(self.run, grant, call, work),
         )
         """With the gate's admission, once there is one."""
-        self._source = source
+        self._source = source.within(caller, self.run.resources)
         self._journal = journal
         self._sealer = runner.sealer
         self._stop: Report | None = None
@@ -145,6 +145,12 @@ class RunTask:
             self._winding_up.reschedule(self._give_up_at)
 
     async def _main(self, busy: Refusal | None) -> Report:
+        try:
+            return await self._run_and_wait(busy)
+        finally:
+            await self.run.resources.close()
+
+    async def _run_and_wait(self, busy: Refusal | None) -> Report:
         run = self.run
         attributes = {
             "gen_ai.agent.name": run.agent,

@@ -37,7 +37,10 @@ MODULES = [
     "agui_server",
 ]
 SOURCE = {"check", "exchange", "needs_approval", "permits", "policies", "policy", "restore", "run"}
-PRIVATE = {"agui.Agent": SOURCE, "agui.proxy.Remote": SOURCE, "agui.Context": {"__init__"}}
+SOURCE |= {"capabilities_for", "look_up", "outage", "within"}
+TOOL = {"context_parameter", "frontend", "of_origin", "origin", "output", "payloads", "perform", "policy"}
+TOOL |= {"read_arguments", "read_values", "repaired", "spec", "version"}
+PRIVATE = {"agui.Tool": TOOL, "agui.Agent": SOURCE, "agui.proxy.Remote": SOURCE, "agui.Context": {"__init__"}}
 """Members with no underscore that only the runtime may use. `__init__` marks a class that only the runtime makes."""
 PROTOCOLS = {"__aenter__", "__aexit__", "__aiter__", "__call__", "__enter__", "__exit__", "__getitem__", "__iter__"}
 

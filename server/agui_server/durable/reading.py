@@ -27,7 +27,7 @@ _STATUSES = {
     429: ("over-capacity",),
     500: ("internal-error",),
     501: ("no-caller-loader",),
-    503: ("store-unavailable", "shutting-down"),
+    503: ("store-unavailable", "tools-unavailable", "shutting-down"),
 }
 
 
