@@ -21,6 +21,7 @@ from agui.client.requests import Content, Items, as_json, new_id, new_request
 from agui.client.turn import typed
 from agui.dialects.standard import StandardWire
 from agui.interrupts.refusal import Refusal
+from agui.ledger.grants import Grants, GrantView
 from agui.protocol import codec, wire
 from agui.protocol.inputs import ResumeEntry
 from agui.protocol.outcomes import TokenUsage
@@ -144,7 +145,8 @@ class Executor(Generic[Output]):
     ) -> "Completed[Output] | Suspended | Cancelled | Failed":
         """Answer each interrupt of a handle. `caller` is the one who ran it, and `approver` who answers, if another.
 
-        Raises `Refusal` if the answers are not accepted, and then nothing has been claimed or run.
+        Raises `Refusal` if the answers are not accepted, and then nothing has been claimed or run. After a vote
+        that is not the last, the result is `Suspended` again, with the handle for the next person.
         """
         request, interrupts = self._open(handle)
         request["resume"] = resume_entries(interrupts, [answers] if isinstance(answers, ResumeEntry) else answers)
@@ -153,6 +155,14 @@ class Executor(Generic[Output]):
     def interrupts(self, handle: Mapping[str, Any]) -> list[OpenInterrupt]:
         """What a stored handle waits for."""
         return self._open(handle)[1]
+
+    async def grants(self, *, caller: Caller = ANONYMOUS) -> list[GrantView]:
+        """The caller's remembered approvals."""
+        return await Grants.of(self._runner.store, self._source.name, caller.id).listed()
+
+    async def revoke(self, grant_id: str, *, caller: Caller = ANONYMOUS) -> bool:
+        """False if the caller has no such grant."""
+        return await Grants.of(self._runner.store, self._source.name, caller.id).revoke(grant_id)
 
     async def close(self) -> None:
         """Stop all runs, wait for claimed tools, and close a store that was given by URL."""

@@ -8,6 +8,7 @@ from agui._in_process import local_runner, local_source
 from agui._servable import Servable
 from agui.client.conversation import Conversation, ThreadOptions
 from agui.conformance import assert_conformant
+from agui.ledger.grants import Grants, GrantView
 from agui.protocol import codec, wire
 from agui.protocol.reading import read_input
 from agui.runtime.journal import Journal
@@ -43,6 +44,14 @@ class TestClient(Conversation):
         self._source = local_source(agent)
         self._runner = local_runner(secret, store)
         self._owns_store = not isinstance(store, Store)
+
+    async def grants(self) -> list[GrantView]:
+        """The caller's remembered approvals."""
+        return await Grants.of(self._runner.store, self._source.name, self.caller.id).listed()
+
+    async def revoke(self, grant_id: str) -> bool:
+        """False if the caller has no such grant."""
+        return await Grants.of(self._runner.store, self._source.name, self.caller.id).revoke(grant_id)
 
     async def close(self) -> None:
         await self._runner.shutdown(_SHUTDOWN_GRACE)

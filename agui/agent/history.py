@@ -20,6 +20,7 @@ from agui.agent.values import Shape, describe_faults
 from agui.dialects.standard import handed_over_id, real_name
 from agui.interrupts.calls import SUBAGENT_PREFIX, is_delegated
 from agui.interrupts.hashing import digest
+from agui.interrupts.votes import DECISION_KEY
 from agui.ledger import outcomes
 from agui.ledger.outcomes import STATUS_KEY
 from agui.models._shaping import usable_name
@@ -155,6 +156,8 @@ def _add_turn(
         calls.append(_clean_call(call, call_id, name if name in tools else usable_name(name)))
         content = _result_content(results.by_call.get(id(call)), tool)
         answers.append({"id": f"result_{call_id}", "role": "tool", "toolCallId": call_id, "content": content})
+        if note := _who_approved(results.by_call.get(id(call))):
+            answers[-1]["note"] = note
     turn: ModelMessage = {"id": message["id"], "role": "assistant"}
     if message.get("content"):
         turn["content"] = message["content"]
@@ -205,6 +208,17 @@ def _result_content(result: Message | None, tool: Tool | None) -> Any:
     if tool is not None and tool.output and STATUS_KEY not in result.get("metadata", ()):
         return _checked_output(content, tool.output)
     return content or "(no output)"
+
+
+def _who_approved(result: Message | None) -> str | None:
+    """A denial or a cancel names its person in the result itself. What a hook gives back already has its note."""
+    decided = result.get("metadata", {}).get(DECISION_KEY) if result else None
+    if not isinstance(decided, dict) or not isinstance(decided.get("approvedBy"), list):
+        return cast(ModelMessage, result).get("note") if result else None
+    if decided.keys() & {"deniedBy", "cancelledBy"}:
+        return None
+    edit = f" {decided['editedBy']} edited the arguments first." if "editedBy" in decided else ""
+    return f"[Approved by {' and '.join(map(str, decided['approvedBy']))}.{edit}]"
 
 
 def _checked_output(content: Any, shape: Shape) -> Any:

@@ -65,9 +65,9 @@ class Conversation(ABC):
         async with aclosing(batches), aclosing(typed(event) async for batch in batches for event in batch) as events:
             yield events
 
-    async def approve(self, *, payload: object = None) -> Turn:
+    async def approve(self, *, payload: object = None, remember: bool = False) -> Turn:
         """Approve all that is open."""
-        return await self.resume(*(interrupt.approve(payload=payload) for interrupt in self._open()))
+        return await self.resume(*(item.approve(payload=payload, remember=remember) for item in self._open()))
 
     async def deny(self, reason: str | None = None, *, payload: object = None) -> Turn:
         """Deny all that is open."""

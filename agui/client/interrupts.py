@@ -10,6 +10,7 @@ from pydantic import Field
 from agui.client.errors import ClientRefusal
 from agui.client.requests import as_json
 from agui.interrupts.refusal import INCOMPLETE
+from agui.interrupts.votes import ABSTAIN_KEY, APPROVAL_KEY
 from agui.protocol import codec, wire
 from agui.protocol.inputs import ResumeEntry
 from agui.protocol.outcomes import Interrupt
@@ -21,8 +22,9 @@ class OpenInterrupt(Interrupt):
     tool_name: str | None = Field(default=None, exclude=True)
     arguments: Any = Field(default=None, exclude=True)
 
-    def approve(self, *, payload: object = None) -> ResumeEntry:
-        return self._decide(True, payload=payload)
+    def approve(self, *, payload: object = None, remember: bool = False) -> ResumeEntry:
+        """With `remember`, for the tool's later calls too, if its setting allows that."""
+        return self._decide(True, payload=payload, remember=remember or None)
 
     def edit(self, arguments: Mapping[str, object], *, payload: object = None) -> ResumeEntry:
         """Approve, with these in place of all the arguments."""
@@ -34,6 +36,10 @@ class OpenInterrupt(Interrupt):
     def answer(self, value: object) -> ResumeEntry:
         """Answer a question. The value may be a Pydantic model or a dataclass."""
         return self.resolve(as_json(value))
+
+    def abstain(self) -> ResumeEntry:
+        """Leave it to someone else, in a batch of which this person can answer only a part."""
+        return ResumeEntry(interrupt_id=self.id, status="resolved", metadata={ABSTAIN_KEY: True})
 
     def _decide(self, approved: bool, **fields: object) -> ResumeEntry:
         return self.answer(
@@ -53,6 +59,9 @@ def open_interrupts(interrupts: Sequence[wire.Interrupt], messages: Iterable[wir
             interrupt.tool_name = call["function"]["name"]
             with suppress(codec.JsonError):
                 interrupt.arguments = codec.loads_exact(call["function"]["arguments"] or "{}")
+        metadata = interrupt.metadata or {}
+        if isinstance(approval := metadata.get(APPROVAL_KEY), dict) and "editedBy" in approval:
+            interrupt.arguments = metadata.get("input")  # The history shows an edit only once the call is decided.
     return opened
 
 

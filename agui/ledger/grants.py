@@ -7,7 +7,7 @@ grants:<agent and caller>   their index
 import logging
 import time
 from dataclasses import asdict, dataclass
-from typing import Literal, NotRequired, Protocol
+from typing import Literal, NotRequired, Protocol, Self
 
 from typing_extensions import TypedDict
 
@@ -66,12 +66,17 @@ class Grant:
 
 
 class Grants:
-    """One caller's grants with one agent. The thread matters only for making and finding one."""
+    """One caller's grants with one agent."""
 
     def __init__(self, store: Store, scope: Scope) -> None:
         self._store = store
         self._scope = scope
         self._index = f"grants:{digest(scope.agent, scope.caller)}"
+
+    @classmethod
+    def of(cls, store: Store, agent: str, caller: str) -> Self:
+        """For listing and revoking, which no thread matters to."""
+        return cls(store, Scope(agent, caller, ""))
 
     async def making(self, tool: Grantable) -> Change:
         """Lists the grant, and returns its record to be written with the claim. That write may yet lose."""
@@ -100,14 +105,14 @@ class Grants:
         # A deploy may have shortened `expires_in`.
         return grant if grant and time.time() < grant.at + (tool.expires_in or DEFAULT_LIFETIME) else None
 
-    async def all(self) -> list[Grant]:
+    async def listed(self) -> list[GrantView]:
         """The oldest first."""
         found: list[Grant] = []
         after = ""
         while members := await self._store.members(self._index, after=after):
             found += filter(None, map(self._read, await self._store.get([_key(member) for member in members])))
             after = members[-1]
-        return sorted(found, key=lambda grant: grant.at)
+        return [grant.view() for grant in sorted(found, key=lambda grant: grant.at)]
 
     async def revoke(self, grant_id: str) -> bool:
         """False if this caller has no such grant."""

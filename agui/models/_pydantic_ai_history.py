@@ -9,7 +9,7 @@ from pydantic_ai import messages as pai
 from agui.models._layout import Layout, Slot, read_layout
 from agui.models._media import IMAGE_TYPES, PDF, Media, read_media
 from agui.models._shaping import Api
-from agui.models.base import ModelMessage, ModelRequest
+from agui.models.base import ModelMessage, ModelRequest, noted
 from agui.protocol import wire
 
 LAYOUT_PREFIX = "pai2:"
@@ -60,7 +60,7 @@ def to_messages(request: ModelRequest, provider: str) -> list[pai.ModelMessage]:
     tool_names: dict[str, str] = {}
     for message in request.messages:
         if message["role"] != "assistant":
-            parts.append(_request_part(message, tool_names))
+            parts.append(_request_part(noted(message), tool_names))
             continue
         if parts:
             messages.append(pai.ModelRequest(parts))

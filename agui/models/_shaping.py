@@ -14,7 +14,7 @@ from agui.models._media import Media, as_parts, joined, read_media, text_part
 from agui.models._prefix import Binding, hold_prefix, open_with_context
 from agui.models._profiles import Profile
 from agui.models._schemas import plain_parameters
-from agui.models.base import CallStart, Delta, ModelMessage, ModelRequest, Reasoning, ToolSpec
+from agui.models.base import CallStart, Delta, ModelMessage, ModelRequest, Reasoning, ToolSpec, noted
 from agui.protocol import wire
 
 _NOT_IN_NAMES = re.compile(r"[^A-Za-z0-9_-]|^(?=[0-9-])")
@@ -57,7 +57,9 @@ def shape(request: ModelRequest, profile: Profile, api: Api) -> Shaped:
     before, context, after = request.instructions.rpartition(request.context) if request.context else ("", "", "")
     instructions = before.removesuffix("\n\n") + after if context else request.instructions
     messages = [
-        message if "toolCallId" not in message and "toolCalls" not in message else _renamed(message, names, profile)
+        message
+        if "toolCallId" not in message and "toolCalls" not in message
+        else _renamed(noted(message), names, profile)
         for message in request.messages
     ]
     request = ModelRequest(instructions, messages, tools, context)

@@ -27,6 +27,18 @@ class ModelMessage(wire.Message, total=False):
 
     reasoning: str
     reasoningSignature: str
+    note: str
+
+
+def noted(message: ModelMessage) -> ModelMessage:
+    """With its note at the end of its content."""
+    if "note" not in message:
+        return message
+    content, note = message["content"], message["note"]
+    return {
+        **message,
+        "content": f"{content}\n\n{note}" if isinstance(content, str) else [*content, {"type": "text", "text": note}],
+    }
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,7 +47,8 @@ class ModelRequest:
 
     `messages` are AG-UI messages in wire form, already put in the order that strict providers accept. Treat them as
     read-only. The roles are `user` (text or parts), `assistant`, `tool` (text or parts) and, if trusted, `system`.
-    An assistant message may also have `reasoning` and `reasoningSignature`, and a call an `encryptedValue`.
+    An assistant message may also have `reasoning` and `reasoningSignature`, and a call an `encryptedValue`. A tool
+    message may have a `note`, which says who approved its call; send it after the content.
     """
 
     instructions: str
