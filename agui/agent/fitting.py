@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from decimal import Decimal
 from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
@@ -33,8 +34,10 @@ def with_digits_quoted(value: Any, marked: Schema) -> Any:
     def quote(leaf: Any, kinds: set[str]) -> Any:
         if not isinstance(leaf, float) or kinds & {"number", "string"}:
             return leaf
-        is_long_id = "integer" in kinds and isinstance(leaf, codec.Number) and abs(leaf) > MAX_SAFE_INTEGER
-        return repr(leaf) if _DECIMAL in kinds or is_long_id else leaf
+        if _DECIMAL in kinds:
+            return repr(leaf)
+        is_long_id = "integer" in kinds and abs(leaf) > MAX_SAFE_INTEGER
+        return format(Decimal(repr(leaf)), "f") if is_long_id else leaf  # An integer's text may have no exponent.
 
     return _fit(value, [marked], marked, quote)
 

@@ -14,8 +14,8 @@ from agui.interrupts.schemas import rewrite
 from agui.protocol import codec
 from agui.protocol.wire import Schema
 
-_FRACTION = re.compile(rb"\.\d")
-_LONG_FRACTION = re.compile(rb"\.(?<=\d{16}\.)")
+_FRACTION = re.compile(rb"\d[.eE]")
+_LONG_FRACTION = re.compile(rb"\d{16}\.|\d[eE]")
 
 
 class Shape:
