@@ -100,7 +100,9 @@ class Calls:
         recorded = self.claim is not None and (key in self.keys or key.startswith(SUBAGENT_PREFIX))
         if state in (State.HELD, State.WAITING) and not recorded:
             return outcomes.stopped("the reply ended before anyone could be asked", begun=key in self._begun)
-        return outcomes.stopped("the model's reply broke off") if state is State.PROPOSED else outcomes.INTERRUPTED
+        if state is State.PROPOSED:  # The model may have failed, or the run may have been stopped.
+            return outcomes.stopped("the reply ended before it could start")
+        return outcomes.INTERRUPTED
 
     def if_replied(self, key: str, *, inbox: bool) -> Settled:
         """What a client is told of a call if the reply ends now, and the run goes on."""

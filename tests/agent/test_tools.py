@@ -188,7 +188,8 @@ async def test_a_call_cut_off_by_a_failure_does_not_run_or_jam_the_thread():
 
     agent, ran = desk(model=CutOff())
     failed = await Replica(agent).say()
-    assert (failed.code, failed.results, ran) == ("model-error", ["Not run: the model's reply broke off."], [])
+    assert (failed.code, ran) == ("model-error", [])
+    assert failed.results == ["Not run: the reply ended before it could start."]
     assert (await elsewhere(desk()[0], failed.next("thanks"))).text == "Welcome."
 
 
