@@ -20,6 +20,8 @@ STATUS_KEY = "agui:status"
 Status = Literal["ok", "error", "denied", "cancelled", "not-run", "unknown"]
 
 _INNER_RESULTS = "\nSubagents' calls gave:"
+_MAX_QUOTING = 16
+"""Each call of a step quotes the same subagents' calls, so more would only multiply the cost."""
 _MAX_QUOTED_CALLS = 100
 _MAX_QUOTED_CHARACTERS = 1_000
 
@@ -102,18 +104,17 @@ def _broke_off(settled: Settled) -> bool:
 
 
 def with_delegated(results: Mapping[str, Settled], history: HistoryCalls) -> dict[str, Settled]:
-    """`with_results` for each call among these that broke off while subagents were at work."""
+    """`with_results` for the latest calls among these that broke off while subagents were at work."""
 
     def told(key: str, settled: Settled) -> Settled:
-        if not _broke_off(settled):
-            return settled
         inner = [call for call in history.delegated(key) if call.id in results or history.has_real_result(call.id)]
         contents = [
             results[call.id].content if call.id in results else history.results[call.id]["content"] for call in inner
         ]
         return with_results(settled, zip(inner, contents, strict=True))
 
-    return {key: told(key, settled) for key, settled in results.items()}
+    quoting = [key for key, settled in results.items() if key not in history.owners and _broke_off(settled)]
+    return {**results, **{key: told(key, results[key]) for key in quoting[-_MAX_QUOTING:]}}
 
 
 def result_event(call_id: str, settled: Settled, subagent_run_id: str | None = None) -> Event:

@@ -228,7 +228,7 @@ def left_calls(
         covered.update(history.owners)
     batches = {key: batch for batch in waiting for key in batch.keys}
     inquiries: list[Inquiry] = []
-    for call in reversed(history.by_id.values()):
+    for age, call in enumerate(reversed(history.by_id.values())):
         if call.id in covered or len(inquiries) == MAX_BATCH:
             continue
         result = history.results.get(call.id)
@@ -249,7 +249,8 @@ def left_calls(
                 batch=batch,
                 otherwise=otherwise,
                 close="conflict" if close and otherwise else None,
-                gated=setting in ("always", "sometimes"),
+                # One request closes all of these, so the next is not refused for older ones that it did not reach.
+                gated=setting in ("always", "sometimes") and age < MAX_BATCH,
             )
         )
     return inquiries[::-1]
