@@ -15,6 +15,7 @@ from agui.durable.records import DurableError, Policy
 from agui.durable.runs import RunRecords, run_key
 from agui.durable.thread import Checkpoint, Content, Thread, Waiting
 from agui.durable.threads import Draft, Threads, consistently
+from agui.durable.trail import Listeners, Trail
 from agui.durable.views import Hydration
 from agui.interrupts.calls import HistoryCalls
 from agui.interrupts.hashing import digest
@@ -31,13 +32,14 @@ from agui.stores.base import Entry, Store
 class Stored:
     """All that durable mode keeps in one store."""
 
-    def __init__(self, store: Store, sealer: Sealer, policy: Policy) -> None:
+    def __init__(self, store: Store, sealer: Sealer, policy: Policy, listeners: Listeners | None = None) -> None:
         self.store = store
         self.sealer = sealer
         self.policy = policy
         self.runs = RunRecords(store, policy)
-        self.threads = Threads(store, policy)
-        self.decisions = Decisions(store, policy)
+        self.decisions = Decisions(store, policy, self.runs)
+        self.trail = Trail(store, self.decisions, listeners or Listeners())
+        self.threads = Threads(store, policy, self.trail)
 
 
 @dataclass(slots=True, kw_only=True)
@@ -111,6 +113,7 @@ async def roll_back(stored: Stored, scope: Scope, checkpoint_id: str) -> None:
         thread.checkpoints, later = thread.checkpoints[:kept], thread.checkpoints[kept:]
         waiting = [item.waiting for item in later if item.waiting]
         draft.change = await _revoking(stored, scope, waiting, "its thread was rolled back")
+        draft.cause = "rolled-back"
         if target.waiting and target.waiting.taker:
             target.waiting = None
         undone = {*(item.run for item in later), thread.owner or target.run} - {target.run}
@@ -126,6 +129,7 @@ async def roll_back(stored: Stored, scope: Scope, checkpoint_id: str) -> None:
 async def delete(stored: Stored, scope: Scope) -> None:
     while (draft := await stored.threads.open(scope)).exists:
         draft.change = await _revoking(stored, scope, draft.thread.waiting(), "its thread was deleted")
+        draft.cause = "deleted"
         if await stored.threads.remove(draft):
             break
     await stored.runs.erase(scope, since=0)
@@ -148,7 +152,7 @@ async def _fork(stored: Stored, scope: Scope, new: Scope, checkpoint_id: str | N
     if pause and origin.waiting and (copy := _resealed(stored, pause, new)):
         (request,) = await stored.threads.read_pages(scope, [origin.waiting.request])
         checkpoint.waiting = copy.waiting(content.add(request))
-        draft.change.entries[f"pause:{copy.key}"] = copy.entry()
+        draft.opened = copy
         await pauses.enter_inbox(stored.store, copy)
     unanswered = [call.id for call in HistoryCalls(messages).unanswered()]
     draft.change |= await Ledger(stored.store, scope).copying(unanswered, new)

@@ -187,9 +187,9 @@ class Inbox:
 
     async def _requester(self, record: PauseRecord) -> Caller | None:
         if record.caller not in self._requesters:
-            found: Caller | None = (
-                await call_back(self._load_caller, record.caller) if self._load_caller else Caller(record.caller)
-            )
+            if self._load_caller is None:
+                return Caller(record.caller, roles=record.roles)
+            found: Caller | None = await call_back(self._load_caller, record.caller)
             if found is not None and not (isinstance(found, Caller) and found.id == record.caller):
                 raise TypeError("load_caller must return a Caller with the id that it was given, or None")
             self._requesters[record.caller] = found

@@ -10,6 +10,7 @@ import logging
 import secrets
 import time
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from agui.durable import pauses
@@ -21,13 +22,15 @@ from agui.durable.replay import Write
 from agui.durable.runs import RunRecord, run_key
 from agui.durable.thread import Checkpoint, Content, Snapshot, Waiting
 from agui.durable.threads import Draft, consistently
-from agui.interrupts.pause import now_micros
+from agui.interrupts.pause import Call, now_micros
 from agui.interrupts.refusal import RunFailure
 from agui.interrupts.resume import Batch
 from agui.ledger import outcomes
+from agui.ledger.grants import Grant
 from agui.ledger.ledger import Ledger
+from agui.ledger.outcomes import Settled
 from agui.ledger.records import Change
-from agui.ledger.step import LATE_SECONDS, backoff
+from agui.ledger.step import LATE_SECONDS, Work, backoff
 from agui.protocol.fold import Fold
 from agui.protocol.wire import Event, Message
 from agui.runtime.ending import Report
@@ -151,11 +154,14 @@ class DurableJournal(Journal):
     async def catch_up(self, run: Run) -> Ending | None:
         return await catch_up(self._stored, self._source, run) if self._repeats and run.guard.snapshots else None
 
+    async def under_grant(self, run: Run, grant: Grant, call: Call, work: Work) -> Settled | None:
+        return await self._stored.trail.under_grant(run, grant, call, work)
+
     async def _deciding(self, run: Run, decided: bool) -> Change:
         """A repeat may be the first that this thread hears of a claim: one made in a fork, or outside durable mode."""
         if run.admission.claim is None or decided:
             return Change()
-        return await self._stored.decisions.prepare(run, run.admission.claim, "inbox" if self._from_inbox else "run")
+        return await self._stored.trail.answering(run, run.admission.claim, "inbox" if self._from_inbox else "run")
 
     async def _is_taken(self, run: Run, waiting: Waiting) -> bool:
         if waiting.taker in (None, run.run_id):
@@ -187,7 +193,7 @@ class DurableJournal(Journal):
         for record in self._left:
             paused = draft.thread.paused_on(record.batch)
             if paused and paused.waiting and not await self._is_taken(run, paused.waiting):
-                paused.waiting = None
+                paused.waiting, draft.cause = None, "moved-on"
                 change |= await pauses.closing(self._stored.store, self._stored.sealer, record, outcomes.MOVED_ON)
         return change
 
@@ -314,6 +320,8 @@ class DurableJournal(Journal):
                 await asyncio.wait([self._last_write])
             while not await self._store_the_rest(run) and time.monotonic() < give_up_at:
                 await asyncio.sleep(0.5)
+            with suppress(StoreError):
+                await self._stored.trail.after_run(run, self._left)
         finally:
             self.log.abandon()
 
@@ -339,7 +347,7 @@ def _add_checkpoint(run: Run, draft: Draft, save: _Save, pause: PauseRecord | No
     checkpoint = Checkpoint(id=save.id, run=run.run_id, at=now_micros(), outcome=save.outcome, snapshot=save.snapshot)
     if pause:
         checkpoint.waiting = pause.waiting(save.request_page)
-        draft.change.entries[f"pause:{pause.key}"] = pause.entry()
+        draft.opened = pause
     draft.take(save.content)
     draft.thread.checkpoints.append(checkpoint)
     if draft.thread.owner == run.run_id:

@@ -22,6 +22,7 @@ from agui.runtime.run import Run
 from agui.stores.base import Entry, Store
 
 MAX_LABELS = 100
+_ROLE = "role:"
 _ID_PREFIX = "int_"
 _UPSTREAM_BINDINGS = "agui:upstream"
 """Where the proxy puts an upstream's bindings, which hold that server's seal."""
@@ -57,7 +58,7 @@ class PauseRecord:
     arguments: list[str]
     """Of each interrupt's call, which its seal has only as a digest."""
     labels: list[str]
-    """Digests of the request's context, to filter by."""
+    """Digests of the request's context, to filter by, and the requester's roles."""
     had_deps: bool
     after_reply: bool
     for_people: bool
@@ -77,7 +78,7 @@ class PauseRecord:
             deadline=min(pause.deadline for pause in raised),
             interrupts=list(report.interrupts),
             arguments=[pause.anchor.arguments if pause.anchor else "" for pause in raised],
-            labels=_labels_of(run.request),
+            labels=_labels_of(run.request) + [f"{_ROLE}{role}" for role in sorted(run.caller.roles)],
             had_deps=run.caller.deps is not None,
             after_reply=after_reply,
             for_people=any(pause.kind != "client-tool" for pause in raised),
@@ -86,6 +87,11 @@ class PauseRecord:
     @property
     def scope(self) -> Scope:
         return Scope(self.agent, self.caller, self.thread)
+
+    @property
+    def roles(self) -> list[str]:
+        """The requester's, when the run paused."""
+        return [label.removeprefix(_ROLE) for label in self.labels if label.startswith(_ROLE)]
 
     @property
     def key(self) -> str:

@@ -7,9 +7,12 @@ paged:<thread>                                      its client loads pages, and 
 pause:<pause>                                       an open batch of interrupts
 closed:<pause>                                      it was left unanswered, and now cannot be
 decision:<pause>, detail:<pause>                    who answered it and when; what was asked and answered
+kept:<pause>, outcome:<pause>                       that detail, under an audit retention; what came of its calls
+open:<pause>, ended:<pause>                         a batch whose end is yet to be told, and one whose end has been
+job:<job>                                           work in the outbox
 
-Indexes: runs:<thread>, threads:<agent and caller>, inbox:<agent[ and thread id]>, decided:<agent and caller> and
-decisions:<thread>.
+Indexes: runs:<thread>, threads:<agent and caller>, inbox:<agent[ and thread id]>, decided:<agent and caller>,
+audit:<agent>, decisions:<thread> and outbox:<queue>.
 """
 
 from collections.abc import AsyncIterator, Mapping
@@ -33,6 +36,7 @@ class Policy:
     thread_retention: float = 30 * 24 * 3600
     run_retention: float = 3600
     detached_timeout: float = 600
+    audit_retention: float | None = None
 
 
 class DurableError(Exception):
@@ -74,6 +78,11 @@ def just_past(member: str) -> str:
     """A cursor that sorts right after a member without giving away its key, which may be another caller's."""
     moment, _, key = member.partition(".")
     return f"{moment}.{key[:_CURSOR_CHARACTERS].ljust(len(key), 'z')}"
+
+
+def time_of(member: str) -> int:
+    """Of a member that `oldest_first` made."""
+    return int(member.partition(".")[0])
 
 
 def key_of(member: str) -> str:

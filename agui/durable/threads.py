@@ -6,9 +6,11 @@ from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, TypeVar
 
 from agui.durable import records
-from agui.durable.pauses import leave_inbox
+from agui.durable.pauses import PauseRecord, leave_inbox
 from agui.durable.records import DurableError, Policy
 from agui.durable.thread import Content, Snapshot, Thread, pack_thread, unpack_thread
+from agui.durable.trail import Trail
+from agui.durable.views import ClosingCause
 from agui.interrupts.hashing import digest
 from agui.interrupts.pause import MAX_LIFETIME, now_micros
 from agui.interrupts.seal import Scope
@@ -40,6 +42,9 @@ class Draft:
         self.pages: dict[str, bytes] = {}
         self.change = Change()
         """To be written with it."""
+        self.opened: PauseRecord | None = None
+        self.cause: ClosingCause | None = None
+        """Why it lets go of pauses that nobody has answered."""
 
     @property
     def exists(self) -> bool:
@@ -50,8 +55,9 @@ class Draft:
 
 
 class Threads:
-    def __init__(self, store: Store, policy: Policy) -> None:
+    def __init__(self, store: Store, policy: Policy, trail: Trail) -> None:
         self._store = store
+        self._trail = trail
         self._retention = policy.thread_retention
 
     async def open(self, scope: Scope) -> Draft:
@@ -100,6 +106,12 @@ class Threads:
         closed = [item for item in draft.stored_waiting if item.key not in still_open]
         unused = [_page(scope, page) for page in draft.stored_pages - wanted] + [f"pause:{item.key}" for item in closed]
         change = draft.change | Change({**dict.fromkeys(unused), **pages, name: head}, {name: draft.raw})
+        if draft.opened:
+            change |= Change({f"pause:{draft.opened.key}": draft.opened.entry()}) | await self._trail.opening(
+                draft.opened
+            )
+        for item in closed:
+            change |= await self._trail.leaving(item.key, draft.cause, change)
         if not await change.commit(self._store):
             return False
         await leave_inbox(self._store, scope, closed)

@@ -52,9 +52,31 @@ class Voted(TypedDict):
     """The answers that the batch still needs."""
 
 
-class DecidedAnswer(TypedDict):
-    interruptId: str
+CallOutcome = Literal["running", "ran", "failed", "not-run", "unknown"]
+Via = Literal["run", "inbox", "grant", "expired", "closed"]
+ClosingCause = Literal["moved-on", "rolled-back", "deleted"]
+
+
+class DecidedVote(TypedDict):
+    by: str
+    at: Time
     status: Literal["resolved", "cancelled"]
+    void: bool
+    """An edit came after it."""
+    approved: NotRequired[bool]
+    edited: NotRequired[bool]
+    payload: NotRequired[Any]
+
+
+class DecidedAnswer(TypedDict):
+    interruptId: str | None
+    status: Literal["resolved", "cancelled", "expired", "closed"]
+    outcome: NotRequired[CallOutcome]
+    votes: NotRequired[list[DecidedVote]]
+    approvedBy: NotRequired[list[str]]
+    editedBy: NotRequired[str]
+    deniedBy: NotRequired[str]
+    cancelledBy: NotRequired[str]
     toolCallId: NotRequired[str]
     toolName: NotRequired[str]
     approved: NotRequired[bool]
@@ -64,14 +86,19 @@ class DecidedAnswer(TypedDict):
 
 
 class DecidedBatch(TypedDict):
+    """An entry of the decisions: a batch that was answered, or that expired or was closed, or the use of a grant."""
+
     batchId: str
+    agent: str
     threadId: str
-    interruptedRunId: str
-    runId: str
+    interruptedRunId: str | None
+    runId: str | None
     requester: str
-    decidedBy: str
+    decidedBy: str | None
     decidedAt: Time
-    via: str
+    via: Via
+    cause: NotRequired[ClosingCause]
+    grantId: NotRequired[str]
     answers: list[DecidedAnswer]
     erased: bool
 

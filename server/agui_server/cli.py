@@ -12,6 +12,7 @@ COMMANDS = {
     "serve": "Serve agents, or a demo that needs no key",
     "proxy": "Serve another AG-UI endpoint, with its stream repaired and its pauses sealed",
     "interrupts": "List, approve or deny the open interrupts of a durable server",
+    "decisions": "List who decided what on a durable server, as text, JSON or CSV",
     "check": "Check an AG-UI endpoint or a recorded stream against the protocol",
     "scenarios": "List or export the fixed streams of `agui serve --scenarios`",
 }

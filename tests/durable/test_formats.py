@@ -33,9 +33,9 @@ async def frozen(monkeypatch):
 
 def without_additions(reply):
     if isinstance(reply, dict):
-        return {
-            name: without_additions(item) for name, item in reply.items() if name not in ("agui:approval", "version")
-        }
+        added = {"agui:approval", "version"}
+        added |= {"agent"} if "via" in reply else {"outcome"} if "interruptId" in reply else set()
+        return {name: without_additions(item) for name, item in reply.items() if name not in added}
     return list(map(without_additions, reply)) if isinstance(reply, list) else reply
 
 

@@ -14,6 +14,7 @@ from agui.protocol.wire import JsonObject, ResumeEntry
 from agui.runtime.run import Caller
 from agui.runtime.source import Source
 from agui_server.durable import reading
+from agui_server.durable.decisions import DecisionRoutes
 from agui_server.durable.streams import Streams
 from agui_server.errors import HttpError
 from agui_server.replies import json_reply
@@ -28,6 +29,7 @@ class InboxRoutes:
         self._streams = streams
         self._settings = settings
         self._load_caller = load_caller
+        self.list_decisions = DecisionRoutes(stored.decisions, []).list_decisions
 
     async def list_interrupts(self, request: Request, caller: Caller, source: Source) -> Response:
         pairs = request.query_params.multi_items()
@@ -67,12 +69,6 @@ class InboxRoutes:
         if report:
             raise resume.error(report)
         return json_reply(Resumed(threadId=record.thread, runId=record.run), 202)
-
-    async def list_decisions(self, request: Request, caller: Caller, source: Source) -> Response:
-        items, cursor = await self._stored.decisions.page(
-            source.name, caller.id, thread=reading.query(request, "threadId"), **reading.paging(request)
-        )
-        return json_reply(reading.page("decisions", items, cursor))
 
     def _inbox(self, caller: Caller, source: Source) -> Inbox:
         return Inbox(self._stored, source, caller, self._load_caller)

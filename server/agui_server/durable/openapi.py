@@ -36,8 +36,8 @@ _STORED = [
         {202: views.Resumed}, (409, 410, 429, 501), body=views.BatchAnswer | views.SingleAnswer,
     ),
     Operation(
-        f"GET {_AGENT}/decisions", "listDecisions", "Who decided what",
-        {200: views.DecisionList}, query=("threadId", *_PAGED),
+        f"GET {_AGENT}/decisions", "listDecisions", "Who decided what, and what came of it",
+        {200: views.DecisionList}, query=("threadId", "toolName", "person", "since", "until", *_PAGED),
     ),
 ]  # fmt: skip
 
