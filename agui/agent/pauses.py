@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from agui.agent.approval import Approval
 from agui.agent.definition import Definition
-from agui.agent.equipment import kit_in_run, with_declared
+from agui.agent.equipment import Kit, kit_in_run, with_declared
 from agui.agent.frame import Private, private_of
 from agui.agent.replay import Asked, Memory
 from agui.agent.tools import Tool
@@ -45,7 +45,13 @@ async def restore(root: Definition, pause: Pause, run: Run) -> Pause | None:
     if agent is None or pause.call is None or pause.kind == "client-tool":
         return pause if agent else None
     name, kit = real_name(pause.call.name), await kit_in_run(root, agent, run)
-    tool = kit.tools.get(name) or (None if pause.root else with_declared(kit, root, run).tools.get(name))
+
+    async def declared() -> Kit:
+        return with_declared(kit, root, run)
+
+    tool = kit.tools.get(name)
+    if tool is None and not pause.root:  # Once for the run, or it would cost its answers times its frontend tools.
+        tool = (await run.resources.once("declared", declared)).tools.get(name)
     message = private_of(pause).get("message")
     if tool and is_for(agent, tool, pause):
         return pause if pause.kind == "question" else replace(pause, prompt=_approval_prompt(tool, pause.call, message))

@@ -6,8 +6,8 @@ import tracemalloc
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agui import Agent, Context
-from agui.agent import state_changes
+from agui import After, Agent, Context
+from agui.agent import equipment, state_changes
 from agui.durable.thread import Content
 from agui.models import ScriptedModel, ToolCall
 from agui.protocol import codec
@@ -70,3 +70,21 @@ def test_recorded_changes_give_the_new_state_however_often_they_are_made(before,
         state_changes.repeat(changes, state, keys)
         assert state_changes.same(state, now)
     state_changes.repeat(changes, copy.deepcopy(unrelated), keys)
+
+
+async def test_frontend_tools_are_not_read_again_for_each_answer_that_names_one(monkeypatch):
+    def ask_first(ctx, reply):
+        return After(require_approval={call.id: "Sure?" for call in reply.calls})
+
+    made, real = [], equipment.DeclaredTool
+    monkeypatch.setattr(equipment, "DeclaredTool", lambda item: made.append(item) or real(item))
+    tools = [{"name": f"t{i}", "description": "d", "parameters": {"type": "object"}} for i in range(50)]
+    agent = Agent("ui", model=ScriptedModel([ToolCall(f"t{i}", {}) for i in range(20)]))
+    agent.after_model(ask_first)
+    async with in_process(Server(agent, store="memory://", secret=SECRET)) as client:
+        body = {**ask("go"), "tools": tools}
+        resume = {**answer(body, events_of(await client.post("/agents/ui", json=body))), "tools": tools}
+        made.clear()
+        assert events_of(await client.post("/agents/ui", json=resume))[-1]["type"] == "RUN_FINISHED"
+    assert len(resume["resume"]) == 20
+    assert len(tools) <= len(made) <= 3 * len(tools)
