@@ -79,25 +79,27 @@ CREATE FUNCTION {schema}.as_json(value bytea) RETURNS jsonb LANGUAGE sql STABLE 
     E'\\\\u0000|\\\\ud[89ab]..(?!\\\\ud[c-f])|(?<!\\\\ud[89ab]..)\\\\ud[c-f]..', E'\\\\ufffd', 'g'
   )::jsonb
 $$;
+CREATE FUNCTION {schema}.record(wanted text) RETURNS jsonb LANGUAGE sql STABLE STRICT AS $$
+  SELECT {schema}.as_json(value) FROM {schema}.records
+  WHERE key = sha256(convert_to(wanted, 'UTF8')) AND expires > now()
+$$;
 CREATE INDEX ON {schema}.records (name) WHERE name LIKE 'decision:%';
 CREATE VIEW {schema}.decisions AS
   WITH batches AS (
-    SELECT substr(name, 10) AS id, {schema}.as_json(value) AS facts FROM {schema}.records
-    WHERE name LIKE 'decision:%' AND expires > now() OFFSET 0
+    SELECT substr(name, 10) AS id, {schema}.as_json(value) AS facts,
+      coalesce({schema}.record('kept:' || substr(name, 10)), {schema}.record('detail:' || substr(name, 10))) AS detail,
+      {schema}.record('outcome:' || substr(name, 10)) AS ended
+    FROM {schema}.records WHERE name LIKE 'decision:%' AND expires > now() OFFSET 0
   )
-  SELECT id AS batch_id, facts->>'agent' AS agent, facts->>'thread' AS thread_id, facts->>'run' AS run_id,
-    facts->>'caller' AS requester, facts->>'by' AS decided_by,
+  SELECT coalesce(facts->>'pause', id) AS batch_id, facts->>'agent' AS agent, facts->>'thread' AS thread_id,
+    facts->>'run' AS run_id, facts->>'caller' AS requester, facts->>'by' AS decided_by,
     timestamptz 'epoch' + (facts->>'at')::bigint * interval '1 microsecond' AS decided_at, facts->>'via' AS via,
     answer->>'toolName' AS tool_name, answer->>'toolCallId' AS tool_call_id, answer->>'status' AS status,
     (answer->>'approved')::boolean AS approved, (answer->>'edited')::boolean AS edited,
-    detail->'answers'->(number::int - 1)->'arguments' AS arguments,
+    coalesce(ended->'outcomes'->>(number::int - 1), answer->>'outcome') AS outcome,
+    detail->'answers'->(number::int - 1)->>'arguments' AS arguments,
     detail->'answers'->(number::int - 1)->'payload' AS payload, facts
-  FROM batches
-  LEFT JOIN LATERAL (
-    SELECT {schema}.as_json(value) AS detail FROM {schema}.records
-    WHERE key = sha256(convert_to('detail:' || id, 'UTF8')) AND expires > now() OFFSET 0
-  ) details ON true
-  CROSS JOIN jsonb_array_elements(facts->'answers') WITH ORDINALITY answers (answer, number);
+  FROM batches CROSS JOIN jsonb_array_elements(facts->'answers') WITH ORDINALITY answers (answer, number);
 """
 
 CREATE = _TABLES + _FUNCTIONS + _DECISIONS

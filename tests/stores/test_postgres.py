@@ -143,3 +143,14 @@ async def test_no_callers_text_breaks_the_view_of_decisions(postgres, schema, st
     facts = {"thread": "a\0b \ud83d \ude00 😀 \\u0000", "at": 1, "answers": [{"status": "cancelled"}]}
     await store.write({"decision:x": Entry(json.dumps(facts).encode(), 60)})
     assert postgres.sql(f"SELECT thread_id, status FROM {schema}.decisions") == ["a�b � � 😀 \\u0000|cancelled"]
+
+
+async def test_the_view_has_the_outcome_and_the_detail_that_an_audit_keeps(postgres, schema, store):
+    records = {
+        "decision:x": {"at": 1, "answers": [{"toolName": "pay"}, {"toolName": "ship"}]},
+        "kept:x": {"answers": [{"arguments": "{}"}, {"payload": 5}]},
+        "outcome:x": {"outcomes": ["ran", None]},
+    }
+    await store.write({name: Entry(json.dumps(value).encode(), 60) for name, value in records.items()})
+    rows = postgres.sql(f"SELECT tool_name, outcome, arguments, payload FROM {schema}.decisions ORDER BY 1")
+    assert rows == ["pay|ran|{}|", "ship|||5"]

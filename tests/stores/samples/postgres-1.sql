@@ -25,6 +25,12 @@ CREATE FUNCTION agui.as_json(value bytea) RETURNS jsonb
     E'\\\\u0000|\\\\ud[89ab]..(?!\\\\ud[c-f])|(?<!\\\\ud[89ab]..)\\\\ud[c-f]..', E'\\\\ufffd', 'g'
   )::jsonb
 $$;
+CREATE FUNCTION agui.record(wanted text) RETURNS jsonb
+    LANGUAGE sql STABLE STRICT
+    AS $$
+  SELECT "agui".as_json(value) FROM "agui".records
+  WHERE key = sha256(convert_to(wanted, 'UTF8')) AND expires > now()
+$$;
 CREATE FUNCTION agui.write(keys bytea[], names text[], contents bytea[], ttls double precision[], expected_keys bytea[], expected bytea[]) RETURNS boolean
     LANGUAGE plpgsql
     AS $$ BEGIN
@@ -54,12 +60,14 @@ CREATE TABLE agui.records (
 CREATE VIEW agui.decisions AS
  WITH batches AS (
          SELECT substr(records.name, 10) AS id,
-            agui.as_json(records.value) AS facts
+            agui.as_json(records.value) AS facts,
+            COALESCE(agui.record(('kept:'::text || substr(records.name, 10))), agui.record(('detail:'::text || substr(records.name, 10)))) AS detail,
+            agui.record(('outcome:'::text || substr(records.name, 10))) AS ended
            FROM agui.records
           WHERE ((records.name ~~ 'decision:%'::text) AND (records.expires > now()))
          OFFSET 0
         )
- SELECT batches.id AS batch_id,
+ SELECT COALESCE((batches.facts ->> 'pause'::text), batches.id) AS batch_id,
     (batches.facts ->> 'agent'::text) AS agent,
     (batches.facts ->> 'thread'::text) AS thread_id,
     (batches.facts ->> 'run'::text) AS run_id,
@@ -72,14 +80,11 @@ CREATE VIEW agui.decisions AS
     (answers.answer ->> 'status'::text) AS status,
     ((answers.answer ->> 'approved'::text))::boolean AS approved,
     ((answers.answer ->> 'edited'::text))::boolean AS edited,
-    (((details.detail -> 'answers'::text) -> ((answers.number)::integer - 1)) -> 'arguments'::text) AS arguments,
-    (((details.detail -> 'answers'::text) -> ((answers.number)::integer - 1)) -> 'payload'::text) AS payload,
+    COALESCE(((batches.ended -> 'outcomes'::text) ->> ((answers.number)::integer - 1)), (answers.answer ->> 'outcome'::text)) AS outcome,
+    (((batches.detail -> 'answers'::text) -> ((answers.number)::integer - 1)) ->> 'arguments'::text) AS arguments,
+    (((batches.detail -> 'answers'::text) -> ((answers.number)::integer - 1)) -> 'payload'::text) AS payload,
     batches.facts
-   FROM ((batches
-     LEFT JOIN LATERAL ( SELECT agui.as_json(records.value) AS detail
-           FROM agui.records
-          WHERE ((records.key = sha256(convert_to(('detail:'::text || batches.id), 'UTF8'::name))) AND (records.expires > now()))
-         OFFSET 0) details ON (true))
+   FROM (batches
      CROSS JOIN LATERAL jsonb_array_elements((batches.facts -> 'answers'::text)) WITH ORDINALITY answers(answer, number));
 CREATE TABLE agui.entries (
     log bytea NOT NULL,
