@@ -80,6 +80,14 @@ export async function connect(session) {
 
   return {
     send: (text) => runtime.thread.append(text),
+    again(text) {
+      const at = messages().findLastIndex((message) => message.role === "user");
+      if (!text) return runtime.thread.getMessageByIndex(at + 1).reload();
+      const { composer } = runtime.thread.getMessageByIndex(at);
+      composer.beginEdit();
+      composer.setText(text);
+      return composer.send();
+    },
     sendAnyway(text) {
       if (!hooks.interrupts.length) agent.pendingInterrupts = [];
       return hooks.steerAway(text);

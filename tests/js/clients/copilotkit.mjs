@@ -8,7 +8,7 @@ import { createCopilotNodeListener } from "@copilotkit/runtime/v2/node";
 import { installDom } from "./sandbox.mjs";
 import { toZod } from "./schemas.mjs";
 import { until } from "./session.mjs";
-import { describeAgent, describePause, resumeEntries } from "./views.mjs";
+import { describeAgent, describePause, resumeEntries, rewind } from "./views.mjs";
 
 await installDom();
 const { createElement } = await import("react");
@@ -63,6 +63,10 @@ export async function connect(session) {
 
   return {
     send,
+    again(content) {
+      rewind(agent, content);
+      return copilotkit.runAgent({ agent });
+    },
     sendAnyway(content) {
       agent.pendingInterrupts = [];
       return send(content);

@@ -1,7 +1,7 @@
 // The reference client. It has no UI and runs no tools, so this is the least that an app adds to it.
 import { randomUUID } from "node:crypto";
 import { HttpAgent } from "@ag-ui/client";
-import { describeAgent, describePause, resumeEntries } from "./views.mjs";
+import { describeAgent, describePause, resumeEntries, rewind } from "./views.mjs";
 
 export function connect(session) {
   const { url, headers, threadId, fetch, options } = session;
@@ -45,6 +45,10 @@ export function connect(session) {
 
   return {
     send,
+    again(content) {
+      rewind(agent, content);
+      return run();
+    },
     sendAnyway(content) {
       agent.pendingInterrupts = [];
       return send(content);

@@ -4,6 +4,12 @@ export function describePause({ id, reason, message, toolCallId, responseSchema,
   return { id, reason, message, toolCallId, responseSchema, metadata, ui };
 }
 
+/** Cuts an `AbstractAgent` back to its last user message, which gets `content` if that is given. */
+export function rewind(agent, content) {
+  const at = agent.messages.findLastIndex((message) => message.role === "user");
+  agent.setMessages([...agent.messages.slice(0, at), { ...agent.messages[at], ...(content && { content }) }]);
+}
+
 /** The view of an `AbstractAgent`, which is what both HttpAgent and CopilotKit render from. */
 export function describeAgent({ messages, state }) {
   const own = messages.filter((message) => message.role === "assistant" && !message.subagentRunId);
