@@ -15,6 +15,7 @@ from dataclasses import dataclass
 
 from agui.durable import pauses
 from agui.durable.catch_up import catch_up
+from agui.durable.hearing import Hearing
 from agui.durable.history import Stored
 from agui.durable.log import LogWriter
 from agui.durable.pauses import PauseRecord
@@ -80,6 +81,7 @@ class DurableJournal(Journal):
         self.record = record
         self.log = LogWriter(stored.store, f"events:{record.key}", stored.policy.run_retention)
         self.detached_at = time.monotonic() if write is None else None
+        self.hearing = Hearing()
         self._stored = stored
         self._source = source
         self._write = write or _nowhere
@@ -205,11 +207,16 @@ class DurableJournal(Journal):
 
     def _log_and_send(self, events: list[Event]) -> Awaitable[None]:
         frames = self.log.add(events)
-        return self._send_and_wait(frames) if self.log.full else self._write(frames)
+        if self.log.full or self.hearing.is_deaf:
+            return self._send_and_wait(frames, events)
+        return self._write(frames)
 
-    async def _send_and_wait(self, frames: bytes) -> None:
+    async def _send_and_wait(self, frames: bytes, events: list[Event]) -> None:
         await self._write(frames)
-        await self.log.make_room()
+        if self.log.full:
+            await self.log.make_room()
+        if any(event["type"] == "TOOL_CALL_END" for event in events):  # Its tool starts once this returns.
+            await self.hearing.regained()
 
     # The end.
 

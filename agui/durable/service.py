@@ -74,13 +74,14 @@ class Durable:
     async def cancel(self, agent: str, caller: str, run_id: str) -> bool:
         """Stop a run, wherever it is. False if it had already ended."""
         record, alive = await self._status(agent, caller, run_id)
-        if not alive or record.events is not None:
+        if record.events is not None:
             return False
-        if record.key in self._live:
+        here = record.key in self._live
+        if here:
             self._tend(record.key, stop=True, watched=False)
-        else:
-            await self.stored.runs.ask_to_stop(record.key)
-        return True
+        # Even with no lease: its process may only be cut off, and a replica that takes up its answer must know too.
+        await self.stored.runs.ask_to_stop(record.key)
+        return alive or here
 
     async def _status(self, agent: str, caller: str, run_id: str) -> tuple[RunRecord, bool]:
         record, alive = await self.stored.runs.status(run_key(agent, caller, run_id))
@@ -102,11 +103,16 @@ class Durable:
                     renew_at = now + _RENEW_SECONDS
             for group in groups:
                 found: Sequence[bytes | None] = [None] * 2 * len(group)
+                asked_at = None
                 with suppress(StoreError):
+                    before = time.monotonic()
                     found = await store.get([f"{kind}:{key}" for key in group for kind in ("stop", "watched")])
+                    asked_at = before
                 for key, stop, watched in zip(group, found[::2], found[1::2], strict=True):
                     if key in self._live:
                         self._tend(key, stop=stop is not None, watched=watched is not None)
+                        if asked_at is not None and stop is None:
+                            self._live[key][0].hearing.heard(asked_at)
 
     def _tend(self, key: str, *, stop: bool, watched: bool) -> None:
         (journal, task), timeout = self._live[key], self.stored.policy.detached_timeout
