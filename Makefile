@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
-NODE_PACKAGES := tests/js/node_modules/.package-lock.json benchmarks/node_modules/.package-lock.json
+NODE_PACKAGES := tests/mcp/node_modules/.package-lock.json tests/js/node_modules/.package-lock.json benchmarks/node_modules/.package-lock.json
 QUICK := $(addprefix tests/,protocol interrupts dialects agent runtime durable rules release/test_api.py)
 # These start processes, wait for a lease, or try thousands of inputs.
 NOT_QUICK := $(addprefix protocol/test_,against_the_client exact_numbers reading stream_state) \

@@ -66,7 +66,7 @@ async def kit_in_run(root: Definition, agent: Definition, run: Run) -> Kit:
 
 
 def known_kit(agent: Definition, caller: Caller, resources: Resources | None) -> Kit:
-    kit: Kit | None = resources.get((agent, caller.id)) if resources else None
+    kit: Kit | None = resources.get((agent, caller.id, frozenset(caller.roles))) if resources else None
     return kit or Kit(agent.tools, whole=False)
 
 
@@ -85,11 +85,15 @@ async def kit_outside_run(root: Definition, agent: Definition, caller: Caller, r
         finally:
             await held.close()
 
-    return Kit(agent.tools) if agent.has_fixed_tools else await resources.once((agent, caller.id), look)
+    return (
+        Kit(agent.tools)
+        if agent.has_fixed_tools
+        else await resources.once((agent, caller.id, frozenset(caller.roles)), look)
+    )
 
 
 async def kit_of(agent: Definition, caller: Caller, resources: Resources, ctx: Context) -> Kit:
-    return await resources.once((agent, caller.id), partial(_resolve, agent, ctx))
+    return await resources.once((agent, caller.id, frozenset(caller.roles)), partial(_resolve, agent, ctx))
 
 
 def with_declared(kit: Kit, root: Definition, run: Run) -> Kit:

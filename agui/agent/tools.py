@@ -95,7 +95,7 @@ class Tool:
         signature = from_annotations(function, name) if schema is None else from_schema(function, name, schema)
         self.description = signature.description if description is None else description
         self.parameters, self.read_values = signature.parameters, signature.read_values
-        self._function, self.context_parameter = function, signature.context_parameter
+        self._function, self._context_parameter = function, signature.context_parameter
         self.timeout, self.idempotent, self.client_schemas = timeout, idempotent, client_schemas
         self.enabled, self.parallel = enabled, parallel
         self._gate(approval_of(approval))
@@ -112,8 +112,8 @@ class Tool:
         }
 
     def perform(self, values: dict[str, Any], context: Callable[[], Context]) -> Awaitable[object]:
-        if self.context_parameter:
-            values = {**values, self.context_parameter: context()}
+        if self._context_parameter:
+            values = {**values, self._context_parameter: context()}
         return call_off_loop(self._function, **values)
 
     def of_origin(self, origin: str) -> Self:
@@ -209,6 +209,3 @@ class QuestionTool(Tool):
 
     def perform(self, values: dict[str, Any], context: Callable[[], Context]) -> Awaitable[object]:
         return context().ask(self._question, values["request"], key=self._question.name)
-
-
-function_tool, declared_tool = Tool, DeclaredTool

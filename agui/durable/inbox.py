@@ -26,6 +26,7 @@ from agui.ledger.rules import Standing
 from agui.ledger.states import State
 from agui.protocol.wire import ResumeEntry, RunInput
 from agui.runtime.ending import Report
+from agui.runtime.resources import Resources
 from agui.runtime.run import Caller
 from agui.runtime.showing import Showing
 from agui.runtime.source import Source
@@ -75,6 +76,7 @@ class Inbox:
         self._source = source
         self._viewer = viewer
         self._load_caller = load_caller
+        self._resources = Resources()
         self._requesters: dict[str, Caller | None] = {viewer.id: viewer}
 
     async def page(self, wanted: Filter, *, limit: int, after: str) -> tuple[list[InboxItem], str | None]:
@@ -156,7 +158,9 @@ class Inbox:
         """An id from before an edit finds the item as it is now."""
         key = pauses.key_in(interrupt_id)
         (record,) = await pauses.load_pauses(self._stored.store, [key])
-        batch, standing = await self._visible(record if record and record.agent == self._source.name else None)
+        batch, standing = await self._visible(
+            record if record and record.agent == self._source.name else None, surely=True
+        )
         for item in batch:
             if record and _unedited(item["id"])[0] == _unedited(interrupt_id)[0]:
                 return record, standing, item, batch
@@ -168,18 +172,25 @@ class Inbox:
             )
         raise DurableError("unknown-interrupt", "No open interrupt with this id is in this caller's inbox.")
 
-    async def _visible(self, record: PauseRecord | None) -> tuple[list[InboxItem], Standing]:
-        """The requester sees all of a batch, and others what they may answer or have voted on."""
+    async def _visible(self, record: PauseRecord | None, *, surely: bool = False) -> tuple[list[InboxItem], Standing]:
+        """The requester sees all of a batch, and others what they may answer or have voted on.
+
+        While an outage hides who may answer, nobody can, and to be asked `surely` is an error.
+        """
         requester = await self._requester(record) if record and record.for_people else None
         if record is None or requester is None:
             return [], Standing()
         standing, _ = await Ledger(self._stored.store, record.scope).standing(record.as_batch())
-        showing, items = Showing(self._source, standing, requester, self._viewer), []
+        source = self._source.within(requester, self._resources)
+        showing, items = Showing(source, standing, requester, self._viewer), []
         for index, seal in enumerate(record.seals(self._stored.sealer)):
-            votes, can_answer = standing.ballot.on(seal.key), await showing.can_answer(seal)
+            await source.look_up(seal.pause)
+            if (outage := source.outage(seal.pause)) and surely:
+                raise DurableError(outage.code, str(outage))
+            votes, can_answer = standing.ballot.on(seal.key), not outage and await showing.can_answer(seal)
             takes_part = can_answer or requester is self._viewer or any(vote.by == self._viewer.id for vote in votes)
             pause = as_edited(seal.pause, votes.edit)
-            if takes_part or (votes and await self._source.permits(pause, requester, self._viewer)):
+            if takes_part or (votes and await source.permits(pause, requester, self._viewer)):
                 shown = await showing.interrupt(record.item(index), seal, can_answer)
                 item = renamed(shown, pauses.inbox_id(record.key, index, votes.shown))
                 items.append(cast(InboxItem, {**item, "canAnswer": can_answer}))

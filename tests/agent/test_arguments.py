@@ -13,7 +13,7 @@ from pydantic import BaseModel, BeforeValidator, Field, Strict
 
 from agui import Agent, Approval, Caller
 from agui.agent.errors import ToolError
-from agui.agent.tools import declared_tool, function_tool
+from agui.agent.tools import DeclaredTool, Tool
 from agui.agent.values import Shape
 from agui.models import ScriptedModel, ToolCall
 from agui.testing import TestClient
@@ -43,7 +43,7 @@ class Points(BaseModel):
 def tool_taking(annotation, **settings):
     def it(value: annotation): ...
 
-    return function_tool(it, name=None, description=None, **settings)
+    return Tool(it, **settings)
 
 
 def chat_with(function, arguments="{}", agent=None, **options):
@@ -174,7 +174,7 @@ def test_whole_arguments_in_a_string_are_decoded():
 def test_a_client_s_schema_is_followed_however_it_is_written(field, decodes):
     definitions = {"list": {"type": "array"}, "loop": {"anyOf": [{"$ref": "#/$defs/loop"}]}}
     parameters = {"type": "object", "properties": {"a": field}, "$defs": definitions}
-    repaired = declared_tool({"name": "it", "parameters": parameters}).repaired('{"a":"[1]"}')
+    repaired = DeclaredTool({"name": "it", "parameters": parameters}).repaired('{"a":"[1]"}')
     assert repaired == ('{"a":[1]}' if decodes else '{"a":"[1]"}')
 
 
@@ -227,8 +227,8 @@ def renamed(ctx: "Renamed"): ...
 
 @pytest.mark.parametrize("function", [plainly, qualified, optional, wrapped, renamed])
 def test_context_may_be_imported_only_for_the_type_checker(function):
-    tool = function_tool(function, name=None, description=None)
-    assert tool.context_parameter and tool.parameters["properties"] == {}
+    tool = Tool(function)
+    assert tool._context_parameter and tool.parameters["properties"] == {}
 
 
 def test_other_annotations_are_not_taken_for_the_context():
@@ -238,9 +238,9 @@ def test_other_annotations_are_not_taken_for_the_context():
     def own(context: "Context"): ...
     def unknown(value: "Contextual"): ...  # noqa: F821
 
-    assert "context" in function_tool(own, name=None, description=None).parameters["properties"]
+    assert "context" in Tool(own).parameters["properties"]
     with pytest.raises(NameError):
-        function_tool(unknown, name=None, description=None)
+        Tool(unknown)
 
 
 def remove(user: str, owner: Line, caller: str, amount: Decimal, manager: int): ...
@@ -260,7 +260,7 @@ def annotated(caller, user: Caller): ...
 )
 def test_a_rule_that_would_take_an_argument_for_the_person_is_refused(approval):
     with pytest.raises(TypeError, match="the model's word"):
-        function_tool(remove, name=None, description=None, approval=approval)
+        Tool(remove, approval=approval)
 
 
 @pytest.mark.parametrize(
@@ -273,7 +273,7 @@ def test_a_rule_that_would_take_an_argument_for_the_person_is_refused(approval):
     ],
 )
 async def test_an_approver_rule_is_given_the_real_person(rule):
-    tool = function_tool(remove, name=None, description=None, approval=Approval(approver=rule))
+    tool = Tool(remove, approval=Approval(approver=rule))
     arguments = {"user": "named", "caller": "made up", "amount": 5}
     assert await tool.policy.rules["approver"](arguments, caller=Caller("real"), requester=Caller("other")) is True
 
@@ -299,7 +299,7 @@ def refund(amount: Decimal | None, count: int = 1200, day: datetime.date | None 
     ],
 )
 def test_a_message_is_formatted(template, arguments, shown):
-    tool = function_tool(refund, name=None, description=None, approval=Approval(message=template))
+    tool = Tool(refund, approval=Approval(message=template))
     assert tool.policy.filled_in(arguments) == shown
 
 
@@ -308,7 +308,7 @@ def test_a_message_is_formatted(template, arguments, shown):
 )
 def test_a_message_that_cannot_be_filled_in_is_refused(template):
     with pytest.raises(ValueError, match="message of refund has"):
-        function_tool(refund, name=None, description=None, approval=Approval(message=template))
+        Tool(refund, approval=Approval(message=template))
 
 
 def test_a_shape_knows_whether_it_takes_none():

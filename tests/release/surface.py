@@ -28,6 +28,7 @@ MODULES = [
     "agui.conformance",
     "agui.executor",
     "agui.interrupts",
+    "agui.mcp",
     "agui.models",
     "agui.protocol",
     "agui.proxy",
@@ -38,7 +39,7 @@ MODULES = [
 ]
 SOURCE = {"check", "exchange", "needs_approval", "permits", "policies", "policy", "restore", "run"}
 SOURCE |= {"capabilities_for", "look_up", "outage", "within"}
-TOOL = {"context_parameter", "frontend", "of_origin", "origin", "output", "payloads", "perform", "policy"}
+TOOL = {"frontend", "of_origin", "origin", "output", "payloads", "perform", "policy"}
 TOOL |= {"read_arguments", "read_values", "repaired", "spec", "version"}
 PRIVATE = {"agui.Tool": TOOL, "agui.Agent": SOURCE, "agui.proxy.Remote": SOURCE, "agui.Context": {"__init__"}}
 """Members with no underscore that only the runtime may use. `__init__` marks a class that only the runtime makes."""

@@ -1,4 +1,4 @@
-"""`agui serve`: serves agents named as targets, or the demo."""
+"""`agui serve`: serves agents named as targets, an assistant over MCP servers, or the demo."""
 
 import argparse
 import os
@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 from agui_server.app import Server
 from agui_server.errors import SetupError
+from agui_server.launch.approvers import add_approver_flag
 from agui_server.launch.flags import add_server_flags
 from agui_server.launch.process import launch
 from agui_server.launch.targets import load_target, target_file
@@ -29,19 +30,36 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="TARGET",
         help="app.py:agent or package.module:agent; an agent, a list of them or a Server. With none, the demo",
     )
-    parser.add_argument("--model", metavar="NAME", help="give the demo a real model; OpenAI's needs OPENAI_API_KEY")
+    parser.add_argument(
+        "--model", metavar="NAME", help="a real model for --mcp or the demo; OpenAI's needs OPENAI_API_KEY"
+    )
     parser.add_argument(
         "--base-url",
         metavar="URL",
         help="that model's API, if not OpenAI's. It is sent no key; for one that needs a key, set OPENAI_BASE_URL",
     )
     parser.add_argument("--scenarios", action="store_true", help="serve fixed streams to test a client against")
+    parser.add_argument("--mcp", metavar="FILE", help="serve an assistant over the MCP servers of this mcp.json")
+    parser.add_argument("--name", help="the assistant's name (assistant)")
+    parser.add_argument("--instructions", metavar="TEXT", help="the assistant's instructions")
+    parser.add_argument(
+        "--allow", action="append", default=[], metavar="PATTERN", help="MCP tools that run unasked; all others ask"
+    )
+    add_approver_flag(parser)
     add_server_flags(parser)
 
 
 def run(args: argparse.Namespace) -> int:
     if args.base_url and not args.model:
         raise SetupError("--base-url needs --model NAME")
+    if args.mcp is None:
+        for flag in ("name", "instructions", "allow", "approver"):
+            if getattr(args, flag):
+                raise SetupError(f"--{flag} needs --mcp FILE")
+    elif args.targets or args.scenarios:
+        raise SetupError("--mcp takes no target and no --scenarios. In your own agent, use Agent(tools=[MCP(...)])")
+    elif not args.model:
+        raise SetupError("--mcp needs --model NAME")
     if args.model and args.targets:
         raise SetupError("--model is for the demo. Your own agent gets its model in code: Agent(..., model=...)")
     if args.scenarios and (args.targets or args.model):
@@ -56,6 +74,11 @@ def build(args: argparse.Namespace) -> Server:
         from agui_server.scenario_server import ScenarioServer
 
         return ScenarioServer()
+    if args.mcp is not None:
+        from agui_server.launch.assistant import make_assistant
+
+        # The inbox needs durable mode, so here it is on unless AGUI_DURABLE says otherwise.
+        return Server(make_assistant(args, _model(args)), durable=None if os.environ.get("AGUI_DURABLE") else True)
     if not args.targets:
         return Server(_demo(args))
     agents = [agent for target in args.targets for agent in load_target(target)]
@@ -70,10 +93,12 @@ def build(args: argparse.Namespace) -> Server:
 def _demo(args: argparse.Namespace) -> "Agent":
     from agui_server.demo import make_demo
 
-    if not args.model:
-        return make_demo()
+    return make_demo(_model(args)) if args.model else make_demo()
+
+
+def _model(args: argparse.Namespace) -> "Model":
     try:
-        return make_demo(named_model(args.model, args.base_url))
+        return named_model(args.model, args.base_url)
     except ValueError as error:
         raise SetupError(f"--model or --base-url: {error}") from None
 
