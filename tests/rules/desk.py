@@ -141,16 +141,20 @@ async def think(agent, messages):
 
 
 @cache
-def native(deploy, name="desk"):
+def native(deploy):
+    return build(deploy, "desk")
+
+
+def build(deploy, name, toolsets=(), theirs=()):
     limits = Limits(**{deploy.limit: 1}) if deploy.limit else None
-    agent = Agent(name, model=ScriptedModel(lambda asked: think(name, asked.messages)), limits=limits)
+    agent = Agent(name, model=ScriptedModel(lambda asked: think(name, asked.messages)), limits=limits, tools=toolsets)
     for tool, description in TOOLS.items():
-        if tool != deploy.drops:
+        if tool != deploy.drops and tool not in theirs:
             options = {"approval": deploy.approval(tool), "idempotent": tool == "charge"}
             agent.tool(name=tool, description=description, **options)(make_tool(tool, tool == deploy.reshapes))
     for child in SUBAGENTS[name]:
         if child != deploy.drops:
-            agent.subagent(native(deploy, child), description="Helps.", approval=child == deploy.vets)
+            agent.subagent(build(deploy, child, toolsets, theirs), description="Helps.", approval=child == deploy.vets)
 
     def screen(ctx, call):
         CURRENT.get().process.facts.hook_views.append((name, plan_in(call.messages)[0]["for"]))

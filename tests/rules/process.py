@@ -44,7 +44,7 @@ class Process:
         self.down_until = 0
         self._armed = None
         self.server = Server(
-            desk.proxied() if self.facts.proxied else desk.native(deploy),
+            desk.proxied() if self.facts.proxied else world.make_agent(deploy),
             store=Connection(self, world.store),
             secret=f"the key that the processes of release {deploy.key} share",
             api_keys=KEYS,

@@ -19,7 +19,7 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from tests.rules import desk
+from tests.rules import desk, over_mcp
 from tests.rules.facts import MANAGER, REQUESTER, STRANGER, calls_in
 from tests.rules.judge import DAY, Judge
 from tests.rules.process import Mishap
@@ -237,12 +237,16 @@ class Machine(RuleBasedStateMachine):
 
 
 @pytest.mark.timeout(0 if EXAMPLES > 100 else 300)
-@pytest.mark.parametrize("proxied", [False, True], ids=["native", "proxied"])
-def test_the_five_rules_hold(dialect, durable, proxied):
+@pytest.mark.parametrize("tools", ["native", "proxied", "mcp"])
+def test_the_five_rules_hold(dialect, durable, tools, monkeypatch):
+    options = {"dialect": dialect, "durable": durable, "proxied": tools == "proxied"}
+    if tools == "mcp":
+        monkeypatch.setattr("agui.mcp._link.Link._transport", over_mcp.transport)
+        options["make_agent"] = over_mcp.agent
     run_state_machine_as_test(
-        seed(f"{SEED} {dialect} {durable}")(lambda: Machine(dialect=dialect, durable=durable, proxied=proxied)),
+        seed(f"{SEED} {dialect} {durable}")(lambda: Machine(**options)),
         settings=settings(
-            max_examples=EXAMPLES // 3 if proxied else EXAMPLES,
+            max_examples=EXAMPLES if tools == "native" else EXAMPLES // 3,
             stateful_step_count=12,
             deadline=None,
             database=None,

@@ -9,7 +9,7 @@ from itertools import count
 from agui.protocol.fold import Fold
 from agui.stores import MemoryStore
 from tests.rules.clock import Clock
-from tests.rules.desk import LAST_WORD, Deploy
+from tests.rules.desk import LAST_WORD, Deploy, native
 from tests.rules.facts import (
     CURRENT,
     MANAGER,
@@ -47,8 +47,11 @@ def pick(items, back):
 class World:
     """With `repeats_itself`, the model numbers each reply's calls from 0, and regenerates them word for word."""
 
-    def __init__(self, *, dialect="standard", durable=False, proxied=False, repeats_itself=False, **deploy):
+    def __init__(
+        self, *, dialect="standard", durable=False, proxied=False, repeats_itself=False, make_agent=native, **deploy
+    ):
         self.dialect, self.repeats_itself = dialect, repeats_itself
+        self.make_agent = make_agent
         self.first_refs = {}
         self.facts = Facts(durable, proxied)
         self.clock, self.store = Clock(), MemoryStore()
