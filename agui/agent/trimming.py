@@ -1,5 +1,6 @@
 """Ever shorter histories for a model whose context overflowed. The newest turn is never touched."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
@@ -9,6 +10,7 @@ from agui.protocol import codec, wire
 
 TRIMMED_EVENT = "agui:history-trimmed"
 
+_FEEDBACK_ID = re.compile(r"(sub_)?feedback_[0-9a-f]{24}")
 _LONG_RESULT = 2000
 _KEPT_OF_RESULT = 500
 _KEPT_IN_LINE = 200
@@ -63,7 +65,7 @@ def ever_shorter(messages: Sequence[ModelMessage], start: int, gated: Callable[[
 
 def _starts_turn(message: ModelMessage) -> bool:
     """The agent's own feedback to its model has the user's role, but is part of the turn."""
-    return message["role"] == "user" and "feedback_" not in message["id"]
+    return message["role"] == "user" and not _FEEDBACK_ID.fullmatch(message["id"])
 
 
 def _shortened(message: ModelMessage) -> ModelMessage:

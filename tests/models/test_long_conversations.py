@@ -116,3 +116,8 @@ async def test_an_overflow_after_the_reply_began_is_not_tried_again(provider):
     reply = HELLO.removesuffix(STOP) + b'data: {"error": {"code": "context_length_exceeded"}}\n\n'
     seen = await Replica(shop(provider.model(reply))).say(messages=[*turn(1), user("And?")])
     assert (seen.code, len(provider.requests)) == ("model-context-overflow", 1)
+
+
+async def test_a_client_s_message_starts_a_turn_whatever_its_id():
+    history = [user("x" * 3000) | {"id": f"feedback_{number}"} for number in range(3)]
+    assert (await Replica(shop(small_model(4000))).say(messages=history)).text == "Hello"
