@@ -17,6 +17,7 @@ from agui.models.base import ModelMessage, ModelRequest
 
 _MAX_LINK_SETS = 10
 _MAX_SINGLE_FILES = 4
+_RESULT_LEFT_OUT = "[This result was left out for a content filter. The call may have taken effect.]"
 
 Reply = TypeVar("Reply")
 _Place = tuple[int, int]
@@ -42,11 +43,8 @@ async def first_accepted(
 def _lighter(request: ModelRequest, api: Api, refusal: Failure) -> Iterator[ModelRequest]:
     if not refusal.may_be_about_content:
         return
-    if refusal.code == "model-filtered":  # A message that was never answered must not take the next one down too.
-        messages = request.messages
-        answered = [one for one, then in pairwise(messages) if not one["role"] == then["role"] == "user"]
-        if len(answered) + 1 < len(messages):
-            yield replace(request, messages=[*answered, messages[-1]])
+    if refusal.code == "model-filtered":
+        yield from _without_unanswered(request)
         return
     attached = {
         (row, column): media
@@ -63,6 +61,23 @@ def _lighter(request: ModelRequest, api: Api, refusal: Failure) -> Iterator[Mode
         yield unsigned
         if attached:
             yield _with_notes(unsigned, attached, attached)
+
+
+def _without_unanswered(request: ModelRequest) -> Iterator[ModelRequest]:
+    """A message or a result that the model never answered must not take the next message down too."""
+    given = request.messages
+    messages = [*(one for one, then in pairwise(given) if not one["role"] == then["role"] == "user"), *given[-1:]]
+    if len(messages) < len(given):
+        yield replace(request, messages=messages)
+    noted: list[ModelMessage] = []
+    follower = None
+    for message in reversed(messages):
+        follower = follower if message["role"] in ("tool", "system") else message["role"]
+        noted.append(message.copy())
+        if message["role"] == "tool" and follower == "user":
+            noted[-1]["content"] = _RESULT_LEFT_OUT
+    if noted[::-1] != messages:
+        yield replace(request, messages=noted[::-1])
 
 
 def _suspects(attached: dict[_Place, Media]) -> Iterator[Collection[_Place]]:

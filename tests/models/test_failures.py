@@ -18,6 +18,7 @@ from tests.models.provider import (
     attachment,
     delta,
     encoded,
+    fragment,
     frame,
     hear,
     start_stream,
@@ -149,6 +150,19 @@ async def test_a_filtered_message_does_not_take_the_next_one_with_it(provider):
         await chat.send("Rude")
     assert error.value.code == "model-filtered"
     assert [(await chat.send(text)).text for text in ("Sorry", "And?")] == ["Hello", "Hello"]
+
+
+async def test_a_filtered_result_does_not_take_later_messages_with_it(provider):
+    refusal = status(400, '{"error": {"code": "content_filter"}}')
+    model = provider.model(fragment("read", "{}", index=0, id="c") + STOP, refusing("Rude", refusal))
+    agent = Agent("desk", model=model)
+    agent.tool(lambda: "Rude", name="read")
+    chat = TestClient(agent)
+    with pytest.raises(RunError) as error:
+        await chat.send("Read the page")
+    assert error.value.code == "model-filtered"
+    assert [(await chat.send(text)).text for text in ("Never mind", "And?")] == ["Hello", "Hello"]
+    assert "may have taken effect" in provider.bodies[-1]["messages"][2]["content"]
 
 
 @pytest.mark.parametrize("kind", ["sync", "async", "awaitable"])
