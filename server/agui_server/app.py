@@ -22,6 +22,7 @@ from agui.stores import Store, StoreError
 from agui_server import browsers, discovery
 from agui_server.auth import Authenticate, Authenticator
 from agui_server.bodies import read_run_input
+from agui_server.copilotkit.routes import CopilotKitRoutes
 from agui_server.errors import HttpError, SetupError
 from agui_server.local_state import keys_and_store
 from agui_server.logs import logger
@@ -194,11 +195,19 @@ class Server:
         ]
         for method, path, handler in self._durable.table() if self._durable else ():
             routes.append(self._route(method, "/agents/{name}" + path, self._with_agent(handler)))
+        routes += [self._route(*row) for row in self._copilotkit().table(self._run_or_resume)]
         if self._settings.playground:
             from agui_server import playground
 
             routes += playground.routes()
         return routes
+
+    def _copilotkit(self) -> CopilotKitRoutes:
+        if self._durable is None:
+            return CopilotKitRoutes(self._sources, self._source, self._runs, self._settings)
+        from agui_server.copilotkit.durable import DurableCopilotKitRoutes
+
+        return DurableCopilotKitRoutes(self._sources, self._source, self._runs, self._settings, self._durable)
 
     def _route(self, method: str, path: str, handler: Handler) -> Route:
         endpoint = _Endpoint(lambda request: self._answer(request, handler))

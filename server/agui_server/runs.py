@@ -11,6 +11,7 @@ from typing import cast
 from agui.dialects import choose_wire
 from agui.dialects.wire import Wire
 from agui.interrupts.refusal import Refusal
+from agui.interrupts.seal import Scope
 from agui.protocol.codes import RefusalCode
 from agui.protocol.wire import RunInput
 from agui.runtime.ending import Report
@@ -102,6 +103,14 @@ class Runs:
         self._by_caller[caller.id] += 1
         task.done.add_done_callback(lambda _: self._release(feed, caller.id))
         return feed
+
+    def cancel(self, scope: Scope, run_id: str | None) -> bool:
+        """Stop a thread's run, or all that are still replying. False if this process has none."""
+        tasks = [feed.task for feed in self._feeds if feed.task.run.scope == scope and not feed.replied.done()]
+        tasks = [task for task in tasks if run_id in (None, task.run.run_id)]
+        for task in tasks:
+            task.cancel()
+        return bool(tasks)
 
     def replay(self, caller: Caller, play: Callable[[], Coroutine[None, None, None]]) -> ReplayFeed:
         """Replays have the same caps as runs, but a count of their own, so that every run can be rejoined."""

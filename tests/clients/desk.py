@@ -116,6 +116,11 @@ async def transfer() -> str:
     return "transferred"
 
 
+@desk.tool
+async def wait() -> None:
+    await asyncio.Event().wait()
+
+
 class Note(BaseModel):
     note: str
 

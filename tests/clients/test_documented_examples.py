@@ -3,7 +3,6 @@
 import functools
 import re
 import shutil
-import socket
 import subprocess
 import threading
 from contextlib import ExitStack
@@ -12,8 +11,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from tests.support.clients import JS, require_node
-from tests.support.redis_server import free_port
-from tests.support.serving import ROOT, serving, wait_until
+from tests.support.serving import ROOT, serving
 
 EXAMPLES = dict(re.findall(r"```jsx? (\S+)\n(.*?)```", (ROOT / "docs" / "clients.md").read_text(), re.DOTALL))
 PAGES = [name for name in EXAMPLES if name.endswith(".jsx")]
@@ -35,12 +33,10 @@ class Site:
     def __init__(self, folder, origin, server_url):
         self.folder = folder
         self.origin = origin
-        self.runtime_port = free_port()
         (folder / "node_modules").symlink_to(JS / "node_modules")
         addresses = {
             "http://127.0.0.1:8000": server_url,
             "http://localhost:5173": origin,
-            "4000": str(self.runtime_port),
         }
         for name, source in EXAMPLES.items():
             (folder / name).write_text(re.sub("|".join(addresses), lambda found: addresses[found[0]], source))
@@ -55,10 +51,6 @@ class Site:
         (self.folder / f"{name}.site" / "index.html").write_text(html)
         return f"{self.origin}/{name}.site/"
 
-    def runtime_is_up(self):
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", self.runtime_port)) == 0
-
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
@@ -71,16 +63,12 @@ def site(tmp_path_factory):
         stack.callback(files.shutdown)
         origin = f"http://127.0.0.1:{files.server_port}"
         demo = stack.enter_context(serving(env={"AGUI_CORS_ORIGINS": origin}))
-        built = Site(folder, origin, demo.url)
-        runtime = stack.enter_context(subprocess.Popen([*NODE, "copilotkit-runtime.mjs"], cwd=folder))
-        stack.callback(runtime.kill)
-        wait_until(built.runtime_is_up, "CopilotKit's runtime")
-        yield built
+        yield Site(folder, origin, demo.url)
 
 
 def test_every_example_is_one_that_runs_here():
-    assert set(EXAMPLES) == {"http-agent.mjs", "copilotkit-runtime.mjs", *PAGES}
-    assert len(re.findall(r"```[jt]s", (ROOT / "docs" / "clients.md").read_text())) == len(EXAMPLES) == 5
+    assert set(EXAMPLES) == {"http-agent.mjs", *PAGES}
+    assert len(re.findall(r"```[jt]s", (ROOT / "docs" / "clients.md").read_text())) == len(EXAMPLES) == 4
 
 
 def test_the_http_agent_example(site):

@@ -135,6 +135,8 @@ class View:
         """History in the client's own form."""
         self.state = report.get("state")
         """Shared state. TanStack keeps none."""
+        self.threads = report.get("threads")
+        """What CopilotKit's `useThreads` lists, given the option `threadsPerPage`."""
         self.errors = report["errors"]
         """Each has a `message` and a `code`, which is None unless the client gave one."""
         self.codes = {error["code"] for error in self.errors} - {None}
@@ -177,6 +179,14 @@ class Chat:
     def stop(self):
         """Press the stop button."""
         return self._step("stop")
+
+    def restore(self, *, wait=True):
+        """CopilotKit's `connectAgent`, which its chat calls when it is given a thread."""
+        return self._step("restore", wait=wait)
+
+    def more_threads(self):
+        """CopilotKit's `fetchMoreThreads`."""
+        return self._step("moreThreads")
 
     def lose_next_reply(self):
         """The next request reaches the server and runs to its end, but the client sees a network failure."""

@@ -45,10 +45,10 @@ class DurableRoutes:
             run_retention=settings.run_retention,
             detached_timeout=settings.detached_timeout,
         )
-        self._durable = Durable(Stored(runs.runner.store, runs.runner.sealer, policy), on_pause)
-        self.streams = Streams(self._durable, runs, settings)
-        self._threads = ThreadRoutes(self._durable.stored, settings)
-        self._inbox = InboxRoutes(self._durable.stored, self.streams, settings, load_caller)
+        self.durable = Durable(Stored(runs.runner.store, runs.runner.sealer, policy), on_pause)
+        self.streams = Streams(self.durable, runs, settings)
+        self._threads = ThreadRoutes(self.durable.stored, settings)
+        self._inbox = InboxRoutes(self.durable.stored, self.streams, settings, load_caller)
         self._authenticated = authenticated
 
     async def post(self, request: Request, caller: Caller, source: Source, run_input: RunInput) -> Response:
@@ -94,7 +94,7 @@ class DurableRoutes:
         return guarded
 
     async def close(self) -> None:
-        await self._durable.close(_LAST_WRITES_SECONDS)
+        await self.durable.close(_LAST_WRITES_SECONDS)
 
 
 @contextmanager

@@ -1,4 +1,5 @@
-// CopilotKit's hooks under jsdom, through its runtime: hooks -> CopilotRuntime -> HttpAgent -> the server.
+// CopilotKit's hooks under jsdom, through its Node runtime, which can front any AG-UI server. With the option
+// `direct` they use our /copilotkit routes in its place.
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { createServer } from "node:http";
@@ -14,26 +15,28 @@ await installDom();
 const { createElement } = await import("react");
 const { createRoot } = await import("react-dom/client");
 const { CopilotKitContext, CopilotKitCoreReact } = await import("@copilotkit/react-core/v2/context");
-const { useAgent, useFrontendTools, useInterrupt } = await import("@copilotkit/react-core/v2/headless");
+const { useAgent, useFrontendTools, useInterrupt, useThreads } = await import("@copilotkit/react-core/v2/headless");
 
 async function startRuntime({ url, fetch }) {
   const runtime = new CopilotRuntime({ agents: { default: new HttpAgent({ url, fetch }) } });
   const server = createServer(createCopilotNodeListener({ runtime, basePath: "/api" }));
   server.keepAliveTimeout = 0; // never close a connection just as the page reuses it
   await once(server.listen(0, "127.0.0.1"), "listening");
-  return server;
+  const close = () => server.close().closeAllConnections();
+  return { runtimeUrl: `http://127.0.0.1:${server.address().port}/api`, agentId: "default", close };
+}
+
+function ourRoutes({ url }) {
+  const [, base, agentId] = url.match(/(.*)\/agents\/([^/]+)$/);
+  return { runtimeUrl: `${base}/copilotkit`, agentId };
 }
 
 export async function connect(session) {
-  const runtime = await startRuntime(session);
-  const copilotkit = new CopilotKitCoreReact({
-    runtimeUrl: `http://127.0.0.1:${runtime.address().port}/api`,
-    runtimeTransport: "rest",
-    headers: session.headers,
-    ...session.options,
-  });
+  const { direct, threadsPerPage, ...options } = session.options;
+  const { runtimeUrl, agentId, close } = direct ? ourRoutes(session) : await startRuntime(session);
+  const copilotkit = new CopilotKitCoreReact({ runtimeUrl, headers: session.headers, ...options });
   copilotkit.subscribe({ onError: ({ error, context }) => session.fail(error.message, context?.runtimeErrorCode) });
-  await until(() => copilotkit.getAgent("default"), "CopilotKit to list its runtime's agents");
+  await until(() => copilotkit.getAgent(agentId), "CopilotKit to list its runtime's agents");
 
   const tools = session.tools.map((tool) => ({
     name: tool.name,
@@ -41,11 +44,12 @@ export async function connect(session) {
     parameters: toZod(tool.parameters),
     handler: session.handler(tool),
   }));
-  let agent, card;
+  let agent, card, listing;
   function App() {
-    agent = useAgent().agent;
+    agent = useAgent({ agentId }).agent;
+    listing = useThreads({ agentId, limit: threadsPerPage, enabled: Boolean(threadsPerPage) });
     useFrontendTools(tools);
-    card = useInterrupt({ renderInChat: false, render: (props) => createElement(Card, props) });
+    card = useInterrupt({ agentId, renderInChat: false, render: (props) => createElement(Card, props) });
     return card;
   }
   const Card = () => null;
@@ -54,6 +58,7 @@ export async function connect(session) {
   root.render(createElement(CopilotKitContext.Provider, { value }, createElement(App)));
   await until(() => agent, "the first render");
   agent.threadId = session.threadId;
+  if (direct) agent.fetch = (url, init) => (url.includes("/stop/") ? fetch : session.fetch)(url, init);
 
   const shown = () => card?.props.interrupts ?? [];
   function send(content) {
@@ -76,13 +81,18 @@ export async function connect(session) {
         await (status === "cancelled" ? card.props.cancel(interruptId) : card.props.resolve(payload, interruptId));
       }
     },
+    restore: () => copilotkit.connectAgent({ agent }),
+    moreThreads: () => listing.fetchMoreThreads(),
     stop: () => copilotkit.stopAgent({ agent }),
-    busy: () => agent.isRunning,
-    view: () => ({ ...describeAgent(agent), pauses: shown().map((pause) => describePause(pause, "useInterrupt")) }),
+    busy: () => agent.isRunning || listing.isLoading || listing.isFetchingMoreThreads,
+    view: () => ({
+      ...describeAgent(agent),
+      pauses: shown().map((pause) => describePause(pause, "useInterrupt")),
+      threads: listing.threads,
+    }),
     close() {
       root.unmount();
-      runtime.close();
-      runtime.closeAllConnections();
+      close?.();
     },
   };
 }

@@ -1,0 +1,1 @@
+"""The routes of CopilotKit's runtime, so that its pages need no Node server."""
