@@ -318,6 +318,8 @@ async def _settle_once(frame: Frame, plan: _Plan) -> Settled:
             state.apply(settled.data["state"])
         if plan.subagent:
             await _replay_subagent(plan.subagent)
+            so_far = [message for one in plan.subagent.walk() for message in one.messages]
+            settled = outcomes.after(_with_results(Settled(), so_far), settled)
         await _show_waiting(frame, settled.pauses)
     return settled
 

@@ -166,8 +166,8 @@ class Ledger:
             "closed": inquiry.close or "conflict",
             "settled": records.pack_settled(result),
         }
-        if inquiry.parent:
-            record["parent"] = inquiry.parent
+        if inquiry.parent or inquiry.sealed:  # A call that the history lacks must not pass for an equal one in another.
+            record["parent"] = inquiry.parent or ""
         change.entries[self._call_key(inquiry.key)] = records.encode_calls(record, raw, CLOSING_SECONDS)
         change.expect[self._call_key(inquiry.key)] = raw
 
@@ -180,7 +180,9 @@ class Ledger:
             if inquiry.sealed:  # Its seal tells more than a closing that was made without one.
                 alike = [item for item in alike if item["at"] >= since and not _is_blind(item)]
             own = [record for record in alike if inquiry.parent and record.get("parent") == inquiry.parent]
-            own = own or [item for item in alike if item["at"] >= since and not (inquiry.parent and "parent" in item)]
+            # Once a seal's claim is forgotten, any record that is left may be a later call's.
+            if not own and (inquiry.batch or not inquiry.sealed):
+                own = [item for item in alike if item["at"] >= since and not (inquiry.parent and "parent" in item)]
             settled = await self._read(own[0], inquiry.key) if own else None
         if settled and settled.pauses:
             closings = (

@@ -266,3 +266,26 @@ def test_a_repeat_is_not_caught_up_with_the_result_of_a_changed_call(new_world):
     world.resend(len(world.facts.requests) - 2)
     assert [message["content"] for message in world.tab.messages if message["role"] == "tool"] == ["done #0 for 60."]
     assert_rules_kept(world)
+
+
+def test_an_answer_whose_claim_is_forgotten_does_not_get_the_closing_of_an_equal_call(new_world):
+    world = new_world(repeats_itself=True)
+    world.send(["refund 60"])
+    world.answer("approve")
+    world.wait(2.2 * DAY)
+    world.regenerate()
+    world.tamper("drop-call")
+    world.answer("cancel")
+    world.resend(2)
+    assert_rules_kept(world)
+
+
+def test_a_subagent_hears_what_its_own_subagent_did_before_the_server_failed(new_world):
+    for write in range(1, 6):
+        world = new_world()
+        world.send(["book 20", {"billing": [[{"audit": [["refund 20"], ["quote 20"]]}]]}])
+        world.answer("approve")
+        world.answer("approve", mishap=Mishap("lose-reply", write, outage=10))
+        world.carry_on()
+        world.resend(1)
+        assert_rules_kept(world)
