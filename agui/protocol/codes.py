@@ -40,6 +40,7 @@ UpstreamErrorCode = Literal[
     "upstream-invalid-stream",
     "upstream-unknown-call",
     "upstream-error",
+    "ungated-tool",
 ]
 
 ErrorCode = Literal[

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from typing import cast
 
+from agui.interrupts.calls import read_stand_in
 from agui.interrupts.pause import Call
 from agui.protocol.wire import Content, Message, ToolCall
 from agui.proxy.quirks import COMMAND_KEYS
@@ -45,6 +46,14 @@ def is_invented(call_id: str) -> bool:
 def calls_of(message: Message) -> Iterator[Call]:
     for call in message.get("toolCalls") or ():
         yield Call(call["id"], call["function"]["name"], call["function"].get("arguments", ""))
+
+
+def still_waiting(messages: Sequence[Message]) -> set[str]:
+    """The tools of the calls that the history ends on, unless the client has made up a result for one."""
+    for message in reversed(messages):
+        if message["role"] != "tool" or read_stand_in(message) is not None:
+            return {call.name for call in calls_of(message)}
+    return set()
 
 
 def for_upstream(

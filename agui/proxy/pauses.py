@@ -1,7 +1,7 @@
 """From what the upstream asks to pauses that are safe to seal: each tied to its own call, and to one claim."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from agui.interrupts.pause import DEFAULT_LIFETIME, MAX_LIFETIME, Call, Pause, now_micros
@@ -29,12 +29,19 @@ class Raised:
 
 class PauseMaker:
     def __init__(
-        self, asks: Sequence[Ask], tracker: Tracker, notes: Notes, thread: str, lifetime: float | None
+        self,
+        asks: Sequence[Ask],
+        tracker: Tracker,
+        notes: Notes,
+        thread: str,
+        lifetime_of: Callable[[Iterable[str]], float | None],
     ) -> None:
+        """`lifetime_of` is given the names of the tools that wait."""
         self._asks = asks
         self._tracker = tracker
         self._notes = notes
-        self._lifetime = lifetime
+        self._lifetime_of = lifetime_of
+        self._lifetime: float | None = None
         self.found = self._match()
         """The call that each ask is about, where the upstream has shown one."""
         self.events: list[Event] = []
@@ -56,6 +63,12 @@ class PauseMaker:
         occasion = [tracked.parent for tracked in made]
         calls = [one and self._as_it_will_run(one, ask) for ask, one in zip(self._asks, self.found, strict=True)]
         note = await self._notes.pause(self._identity)
+        tools = [tracked.name for tracked in self._tracker.unanswered()] + [
+            ask.action[0] for ask in self._asks if ask.action
+        ]
+        if note and not tools:
+            tools = [Call(*call).name for call in (*note.calls, *note.held) if call]
+        self._lifetime = self._lifetime_of(tools)
         if note and self._repeats(note, calls, made, asked_at):
             if not made:
                 calls = [self._recall(call) for call in note.calls]

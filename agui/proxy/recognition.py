@@ -5,6 +5,7 @@ import sys
 from importlib import import_module
 from typing import Any, NamedTuple
 
+from agui.proxy.policy import Approvals
 from agui.runtime.source import Source
 
 
@@ -25,10 +26,11 @@ _FIT_FOR_A_URL = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
 _UNNAMED_GRAPH = "LangGraph"
 
 
-def adapt(agent: object, name: str | None = None) -> Source | None:
+def adapt(agent: object, name: str | None = None, *, approvals: Approvals | None = None) -> Source | None:
     """A source for a Pydantic AI agent, a compiled LangGraph graph or an OpenAI Agents SDK agent; otherwise None.
 
-    `name` is used if the agent has no name of its own that fits in a URL.
+    `name` is used if the agent has no name of its own that fits in a URL. `approvals` are rules for its tools, by shell
+    patterns. They make a Pydantic AI or OpenAI agent pause; a graph must do that itself.
     """
     for framework in _FRAMEWORKS:
         agent_type = getattr(sys.modules.get(framework.module), framework.agent_type, None)
@@ -40,7 +42,7 @@ def adapt(agent: object, name: str | None = None) -> Source | None:
             if isinstance(own, str) and own != _UNNAMED_GRAPH and _FIT_FOR_A_URL.fullmatch(own):
                 name = own
             description = getattr(agent, "description", None) or getattr(agent, "handoff_description", None)
-            source: Source = _source_type(framework)(agent, name or "agent", str(description or ""))
+            source: Source = _source_type(framework)(agent, name or "agent", str(description or ""), approvals)
             return source
     return None
 

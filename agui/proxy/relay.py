@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 from agui.interrupts.packing import pack_pause, unpack_pause
@@ -18,15 +19,18 @@ from agui.protocol import codec
 from agui.protocol.wire import Event, JsonObject, Outcome
 from agui.proxy import attachments, failures
 from agui.proxy.failures import NotDelivered, UpstreamError, UpstreamFailure
+from agui.proxy.grants import answer_by_grants
 from agui.proxy.history import calls_of
 from agui.proxy.notes import Notes, digest
 from agui.proxy.pauses import PauseMaker, Stuck
+from agui.proxy.policy import Policies, Ungated, guarded_by
 from agui.proxy.quirks import langgraph, microsoft, read_asks, tanstack
 from agui.proxy.repair import Repair
 from agui.proxy.requests import Requests, refuse_unsealed_answers
+from agui.proxy.rounds import Round
 from agui.proxy.snapshots import Reconciled
 from agui.proxy.threads import UpstreamThread
-from agui.proxy.tracking import NO_RESULT, Tracked, Tracker, declined
+from agui.proxy.tracking import NO_RESULT, Tracked, Tracker, declined, is_broken
 from agui.runtime.guard import Sink
 from agui.runtime.run import Run
 from agui.runtime.source import Ending
@@ -37,6 +41,8 @@ logger = logging.getLogger("agui.proxy")
 Exchange = Callable[[JsonObject, Run], AsyncGenerator[list[Any], None]]
 
 CARRY_VERSION = 1
+MAX_GRANTED_ROUNDS = 50
+"""An upstream counts its steps anew after each pause. Past this many that grants answered, a person is asked."""
 LINGER_SECONDS = 2.0
 """How long an upstream may keep its stream open after RUN_FINISHED, which a RUN_ERROR may still follow."""
 
@@ -46,28 +52,32 @@ class Settings(NamedTuple):
     expires_in: float | None
     server_tools: frozenset[str]
     warn_of_unknown: Callable[[str], None]
+    policies: Policies
+    makes_pause: Callable[[Call], bool]
+    """Whether the source itself stops this call where a rule asks for that."""
 
 
 class Relay:
-    def __init__(self, run: Run, exchange: Exchange, settings: Settings) -> None:
+    def __init__(self, run: Run, exchange: Exchange, settings: Settings, start: Round | None = None) -> None:
         self._run = run
+        self._round = start or Round(run.messages, run.answers, run.held, run.carry)
         self._exchange = exchange
         self._settings = settings
         self._repairs: Counter[str] = Counter()
         self._notes = Notes(run.store, run.scope)
         self._thread = UpstreamThread(run, self._notes)
-        self._requests = Requests(run, self._thread, settings.server_tools, self._repairs)
-        self._tracker = Tracker(run, self._repairs, self._thread.watch)
+        self._requests = Requests(run, self._round, self._thread, settings.server_tools, self._repairs)
+        self._tracker = Tracker(run, self._round, self._repairs, self._thread.watch)
         self._emit: Sink = run.emit
-        self._edits = {answer.key: answer.edit for answer in run.answers if answer.edit is not None}
+        self._edits = {answer.key: answer.edit for answer in self._round.answers if answer.edit is not None}
         self._unheard = False
 
     async def serve(self) -> Ending:
         run = self._run
-        if not run.answers:
+        if not self._round.answers:
             refuse_unsealed_answers(run.forwarded_props)
         try:
-            ending = await run_once(run, self._converse)
+            ending = await run_once(run, self._converse_with_grants)
         except NotDelivered:
             raise  # The pauses stay open, so no edit is shown.
         except RunFailure:
@@ -80,12 +90,27 @@ class Relay:
         await self._show_edits()
         return ending
 
+    async def _converse_with_grants(self, emit: Sink) -> Ending:
+        run, settings = self._run, self._settings
+        ending = await self._converse(emit)
+        for _ in range(MAX_GRANTED_ROUNDS if ending.pauses and settings.policies.configured else 0):
+            resumed = await answer_by_grants(
+                run,
+                settings.policies,
+                ending,
+                lambda start: Relay(run, self._exchange, settings, start)._converse(emit),
+            )
+            if resumed is None:
+                break
+            ending = resumed
+        return ending
+
     async def _converse(self, emit: Sink) -> Ending:
         self._emit = emit
         await self._thread.load()
-        if not self._run.answers:
+        if not self._round.answers:
             return await self._go_on()
-        if "deferred" in self._run.carry:
+        if "deferred" in self._round.carry:
             return await self._take_client_outputs()
         try:
             ending = await self._resume()
@@ -103,10 +128,10 @@ class Relay:
 
     async def _resume(self) -> Ending | None:
         """None if the answers are settled, but the upstream has yet to hear the conversation as it stands."""
-        run, tracker, carry = self._run, self._tracker, self._run.carry
+        _run, tracker, carry = self._run, self._tracker, self._round.carry
         unsent = await self._notes.mark(carry["pause"], carry["generation"], "sent")
         replaced = self._thread.has_left(carry) or self._was_replaced()
-        if replaced and not all(map(declined, run.answers)):
+        if replaced and not all(map(declined, self._round.answers)):
             self._edits = {}
             await self._emit([tracker.settle(call, call.declined or _OUT_OF_DATE) for call in tracker.unanswered()])
             raise RunFailure("This interrupt is out of date: the conversation has moved on since.", code="stale")
@@ -122,7 +147,7 @@ class Relay:
             raise
         except UpstreamError:
             # An upstream that has lost the pause, or cannot take a cancel, need not fail a call that is not to run.
-            if tracker.spoke or not tracker.calls or not all(map(declined, run.answers)):
+            if tracker.spoke or not tracker.calls or not all(map(declined, self._round.answers)):
                 raise
             await self._settle_after_failure()
             return None
@@ -137,19 +162,20 @@ class Relay:
 
     def _was_replaced(self) -> bool:
         """Whether the upstream might take these answers for those of a later pause, which has the same id or none."""
-        run, latest = self._run, self._thread.note
-        is_latest = latest.batch == digest(run.carry["pause"], run.carry["generation"])
-        return not is_latest and not set(latest.ids).isdisjoint(answer.pause.private["id"] for answer in run.answers)
+        _run, latest = self._run, self._thread.note
+        is_latest = latest.batch == digest(self._round.carry["pause"], self._round.carry["generation"])
+        return not is_latest and not set(latest.ids).isdisjoint(
+            answer.pause.private["id"] for answer in self._round.answers
+        )
 
     def _is_withdrawal(self) -> bool:
         """Whether the calls are better closed here than by the upstream."""
-        run = self._run
-        if any(answer.void for answer in run.answers):
+        if any(answer.void for answer in self._round.answers):
             # A cancel that came too late must enter no tool code.
-            return bool(run.held) or any(answer.pause.kind != "approval" for answer in run.answers)
+            return bool(self._round.held) or any(answer.pause.kind != "approval" for answer in self._round.answers)
         return (
-            tanstack.misplaces_results(run.answers)
-            and all(map(declined, run.answers))
+            tanstack.misplaces_results(self._round.answers)
+            and all(map(declined, self._round.answers))
             and self._user_spoke_since_pause()
         )
 
@@ -157,7 +183,7 @@ class Relay:
         run, results = self._run, self._tracker.settle_sealed()
         await self._emit(results)
         # LangGraph knows its messages by id. Given a result under another id, it would hold two for one call for good.
-        if langgraph.was_asked(run.answers[0]) and (results or not run.wire.keeps_result_ids):
+        if langgraph.was_asked(self._round.answers[0]) and (results or not run.wire.keeps_result_ids):
             self._thread.move()
             await self._thread.keep_place()
 
@@ -166,7 +192,7 @@ class Relay:
         if thread.note.batch and "" in thread.note.ids:
             # This request may lead to another pause without an id, even if its reply is never seen.
             await self._notes.keep_latest(thread.home, None, thread.note.ids)
-        if not self._run.answers and thread.is_contradicted():
+        if not self._round.answers and thread.is_contradicted():
             self._repairs["rewritten-history"] += 1
             thread.move()
         if thread.note.moves or thread.note.contents.refused:
@@ -194,7 +220,7 @@ class Relay:
         """Try again without attachments that may have been refused. None if that is not the cure."""
         thread, note = self._thread, self._thread.note
         moves = thread.may_keep_messages
-        for marks in attachments.suspects(self._run.messages, note.contents.refused):
+        for marks in attachments.suspects(self._round.messages, note.contents.refused):
             if self._tracker.spoke or not failures.may_be_about_content(failure):
                 break
             thread.note = replace(note, contents=replace(note.contents, refused=[*note.contents.refused, *marks]))
@@ -240,6 +266,9 @@ class Relay:
         self._thread.begin_request()
         try:
             await self._read(stream, request, resumed)
+        except UpstreamFailure:
+            await self._watch_gates(self._tracker.ran, at_end=True)
+            raise
         finally:
             self._run.usage.extend(stream.usage)
             finished = None if stream.failure else stream.finished
@@ -261,6 +290,7 @@ class Relay:
                         await self._emit(events)
                     else:
                         await self._pass_on(events, resumed)
+                        await self._watch_gates(self._tracker.ran, at_end=False)
                     if stream.failure:
                         break
                     if stream.finished and not tanstack.may_go_on(stream.finished):
@@ -287,18 +317,44 @@ class Relay:
         if rest := self._tracker.translate(events[start:]):
             await self._emit(rest)
 
+    async def _watch_gates(self, calls: list[Tracked], *, at_end: bool) -> None:
+        """End the run if one of these needed approval and had no pause. Those that are judged leave the list."""
+        policies, tracker = self._settings.policies, self._tracker
+        if not calls or not policies.configured:
+            return
+        if not at_end and any(tracked.sealed and not tracked.declined for tracked in tracker.unanswered()):
+            return  # The results of approved calls come first.
+        paused = {call.id for answer in self._round.answers for call in guarded_by(answer.pause)}
+        for tracked in calls.copy():
+            policy = policies.find(tracked.name)
+            if policy and "when" in policy.rules and is_broken(tracked.call) and not at_end:
+                continue  # A snapshot may yet bring its arguments.
+            calls.remove(tracked)
+            if tracked.id in paused or self._settings.makes_pause(tracked.call):
+                continue
+            if await policies.asks(tracked.call, self._run.caller):
+                if self._thread.may_keep_messages and not at_end:  # It is cut off at a step that is not known.
+                    self._thread.move()
+                    await self._thread.keep_place()
+                raise Ungated(self._run.agent, tracked.name, "the upstream did not pause for it, so it may have run")
+
     async def _ending(self, stream: Repair, request: JsonObject, *, asked_at: int) -> Ending:
         tracker, finished = self._tracker, stream.finished or Event(type="RUN_FINISHED")
         outcome = finished.get("outcome", Outcome(type="success"))
         asks = read_asks(outcome.get("interrupts", []), stream.custom_interrupts)
         outputs = {ask.call_id: ask.private["id"] for ask in asks if ask.kind == "client-tool"}
         asks = [ask for ask in asks if ask.kind != "client-tool"]
-        maker = PauseMaker(asks, tracker, self._notes, request["threadId"], self._settings.expires_in)
+        policies = self._settings.policies
+        maker = PauseMaker(
+            asks, tracker, self._notes, request["threadId"], partial(policies.lifetime, limit=self._settings.expires_in)
+        )
         await self._show_true_calls(maker)
+        await self._watch_gates(tracker.ran, at_end=True)
         if not asks:
             pending = [tracked for tracked in tracker.unanswered() if self._is_clients(tracked)]
             if others := [tracked for tracked in tracker.unanswered() if tracked not in pending]:
                 await self._emit([tracker.settle(tracked, tracked.declined or NO_RESULT) for tracked in others])
+                await self._watch_gates(others, at_end=True)
             return Ending(
                 pending=[tracked.call for tracked in pending],
                 result=finished.get("result"),
@@ -315,6 +371,8 @@ class Relay:
         others = [tracked for tracked in tracker.unanswered() if tracked.id not in asked]
         pending_calls = [tracked.call for tracked in others if self._is_clients(tracked)]
         held = [tracked.call for tracked in others if not self._is_clients(tracked)]
+        if policies.configured:
+            raised.pauses = [await policies.applied(pause, held, self._run.caller) for pause in raised.pauses]
         carry = {"v": CARRY_VERSION, "thread": request["threadId"], "run": request["runId"]}
         carry |= {"pause": raised.identity, "generation": raised.generation}
         if request["threadId"] == self._thread.id:
@@ -333,15 +391,20 @@ class Relay:
             return
         await self._emit([*maker.mend(), *tracker.end_calls()])
         asked = {tracked.parent for tracked in maker.found if tracked}
-        gone = tracker.let_go(keep=lambda tracked: tracked.parent in asked or self._is_clients(tracked))
+
+        def still_counts(tracked: Tracked) -> bool:
+            is_ruled = bool(maker.found and self._settings.policies.find(tracked.name))  # A question may be about it.
+            return tracked.parent in asked or self._is_clients(tracked) or is_ruled
+
+        gone = tracker.let_go(keep=still_counts)
         await self._emit(tracker.restate(gone))
 
     def _is_clients(self, tracked: Tracked) -> bool:
         return not tracked.sealed and tracked.name in self._requests.tool_names
 
     async def _take_client_outputs(self) -> Ending:
-        deferred = self._run.carry["deferred"]
-        await self._emit([result_event(answer.key, _output_of(answer)) for answer in self._run.answers])
+        deferred = self._round.carry["deferred"]
+        await self._emit([result_event(answer.key, _output_of(answer)) for answer in self._round.answers])
         pauses = [unpack_pause(packed) for packed in deferred["pauses"]]
         return Ending(pauses=pauses, held=[Call(*call) for call in deferred["held"]], carry=deferred["carry"])
 
@@ -351,7 +414,7 @@ class Relay:
 
     def _user_spoke_since_pause(self) -> bool:
         spoke = False
-        for message in reversed(self._run.messages):
+        for message in reversed(self._round.messages):
             if any(call.id in self._tracker.calls for call in calls_of(message)):
                 return spoke
             spoke |= message["role"] == "user"

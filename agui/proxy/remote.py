@@ -11,6 +11,7 @@ from agui.protocol.sse import Frame, FrameTooLarge, SSEDecoder
 from agui.protocol.wire import JsonObject
 from agui.proxy import failures
 from agui.proxy.failures import NotDelivered, UpstreamFailure
+from agui.proxy.policy import Approvals
 from agui.proxy.upstream import Upstream, as_names, check_seconds
 
 if TYPE_CHECKING:
@@ -51,6 +52,7 @@ class Remote(Upstream):
         raw_events: Keep `RAW` events and `rawEvent` fields, which may hold prompts.
         expires_in: Seconds for which a pause can be answered.
         server_tools: Names that are the upstream's own tools, and so are never passed on as a client's.
+        approvals: Rules for the upstream's pauses, by shell patterns for its tools' names. They cannot make it pause.
     """
 
     def __init__(
@@ -66,8 +68,17 @@ class Remote(Upstream):
         raw_events: bool = False,
         expires_in: float | None = None,
         server_tools: Iterable[str] = (),
+        approvals: Approvals | None = None,
     ) -> None:
-        super().__init__(name, description, raw_events=raw_events, expires_in=expires_in, server_tools=server_tools)
+        super().__init__(
+            name,
+            description,
+            raw_events=raw_events,
+            expires_in=expires_in,
+            server_tools=server_tools,
+            approvals=approvals,
+        )
+        self._warn_of_rules()
         self.url = url
         own = {_check_header(key): value for key, value in (headers or {}).items()}
         self._forwarded = [_check_header(key) for key in as_names(forward_headers)]

@@ -9,6 +9,7 @@ from agui.proxy.asks import resume_entry
 from agui.proxy.attachments import with_notes
 from agui.proxy.history import for_upstream, upstream_id
 from agui.proxy.quirks import ANSWER_PROPS, BARRED_PROPS, langgraph, microsoft, pydantic_ai, tanstack
+from agui.proxy.rounds import Round
 from agui.proxy.threads import UpstreamThread
 from agui.runtime.run import Run
 
@@ -23,8 +24,11 @@ def refuse_unsealed_answers(props: object) -> None:
 
 
 class Requests:
-    def __init__(self, run: Run, thread: UpstreamThread, server_tools: frozenset[str], repairs: Counter[str]) -> None:
+    def __init__(
+        self, run: Run, start: Round, thread: UpstreamThread, server_tools: frozenset[str], repairs: Counter[str]
+    ) -> None:
         self._run = run
+        self._round = start
         self._thread = thread
         self._repairs = repairs
         self._sent = 0
@@ -34,7 +38,7 @@ class Requests:
         """Tools that the client declares and the upstream says are its own."""
         self.kept_back: list[Message] = []
         """What the user said beside an answer, for an upstream that must get the two in turn."""
-        for name in (run.carry or {}).get("clashing", ()):
+        for name in (self._round.carry or {}).get("clashing", ()):
             self._leave_out(name)
         props = {} if run.forwarded_props is None else run.forwarded_props
         if isinstance(props, dict):
@@ -57,7 +61,7 @@ class Requests:
     def to_go_on(self) -> JsonObject:
         """A request without answers, for the conversation as it now stands."""
         run = self._run
-        messages = run.transcript() if self._sent or run.answers else run.messages
+        messages = run.transcript() if self._sent or self._round.answers else self._round.messages
         if self.kept_back:
             last = {message["id"] for message in self.kept_back}
             messages = [message for message in messages if message["id"] not in last] + self.kept_back
@@ -68,26 +72,31 @@ class Requests:
         return request
 
     def to_resume(self, carry: JsonObject) -> JsonObject:
-        run = self._run
-        waiting = [*(answer.pause.call for answer in run.answers if answer.pause.call), *run.held]
-        unseen = [answer.pause.private["call"] for answer in run.answers if "call" in answer.pause.private]
-        messages = for_upstream(run.messages, waiting, self._repairs, reserved=unseen)
-        if waiting and (tanstack.misplaces_results(run.answers) or microsoft.misplaces_results(run.answers)):
+        waiting = [*(answer.pause.call for answer in self._round.answers if answer.pause.call), *self._round.held]
+        unseen = [answer.pause.private["call"] for answer in self._round.answers if "call" in answer.pause.private]
+        messages = for_upstream(self._round.messages, waiting, self._repairs, reserved=unseen)
+        if waiting and (
+            tanstack.misplaces_results(self._round.answers) or microsoft.misplaces_results(self._round.answers)
+        ):
             while messages and messages[-1]["role"] == "user":
                 self.kept_back.append(messages.pop())
             self.kept_back.reverse()
-        if microsoft.would_start_again(run.answers):
+        if microsoft.would_start_again(self._round.answers):
             messages = []
         request = self._request(carry["thread"], messages) | {"parentRunId": carry["run"]}
-        if langgraph.was_asked(run.answers[0]):
+        if langgraph.was_asked(self._round.answers[0]):
             props = self._props if isinstance(self._props, dict) else {}
-            return request | {"forwardedProps": props} | langgraph.resume_fields(run.answers, props)
-        return request | {"resume": [*map(resume_entry, run.answers), *_outputs(carry.get("outputs", {}), messages)]}
+            return request | {"forwardedProps": props} | langgraph.resume_fields(self._round.answers, props)
+        return request | {
+            "resume": [*map(resume_entry, self._round.answers), *_outputs(carry.get("outputs", {}), messages)]
+        }
 
     def _request(self, thread: str, messages: list[Message]) -> JsonObject:
         run = self._run
         self._sent += 1
-        state = run.current_state() if run.answers else run.state  # An attempt that failed may have left half of one.
+        state = (
+            run.current_state() if self._round.answers else run.state
+        )  # An attempt that failed may have left half of one.
         return {
             "threadId": thread,
             "runId": run.run_id if self._sent == 1 else f"{run.run_id}-{self._sent}",

@@ -17,6 +17,7 @@ from agui.protocol import codec
 from agui.protocol.wire import Event, EventType, Message
 from agui.proxy.history import calls_of, fresh_id, is_invented, upstream_id, without_calls
 from agui.proxy.quirks import microsoft
+from agui.proxy.rounds import Round
 from agui.runtime.run import Run
 
 NO_RESULT = Settled("Outcome unknown: the upstream gave no result for this call. Check before repeating it.", "unknown")
@@ -80,7 +81,7 @@ def is_broken(call: Call) -> bool:
 
 
 class Tracker:
-    def __init__(self, run: Run, repairs: Counter[str], watch: Callable[[Event], Event]) -> None:
+    def __init__(self, run: Run, start: Round, repairs: Counter[str], watch: Callable[[Event], Event]) -> None:
         """`watch` is given each step and state snapshot, and returns what the client gets of it."""
         self.calls: dict[str, Tracked] = {}
         """By the client's id, in the order in which they were made."""
@@ -94,14 +95,15 @@ class Tracker:
         self.ran: list[Tracked] = []
         """The calls to which the upstream gave a result."""
         self._run = run
+        self._round = start
         self._watch = watch
         self._restated: dict[str, str] = {}
         self._repairs = repairs
         self._muted: dict[str, Tracked] = {}
         self._unidentified: dict[str, Tracked] = {}
         self._asked_approval = False
-        waiting = [(answer.pause.call, answer) for answer in run.answers if answer.pause.call]
-        for call, answer in [*waiting, *((call, None) for call in run.held)]:
+        waiting = [(answer.pause.call, answer) for answer in self._round.answers if answer.pause.call]
+        for call, answer in [*waiting, *((call, None) for call in self._round.held)]:
             owner = self.history.owners.get(call.id)
             arguments = (answer and answer.edit) or call.arguments
             self._add(Tracked(id=call.id, name=call.name, deltas=[arguments], owner=owner, sealed=call, answer=answer))
@@ -109,13 +111,13 @@ class Tracker:
 
     @cached_property
     def history(self) -> HistoryCalls:
-        return HistoryCalls(self._run.messages)
+        return HistoryCalls(self._round.messages)
 
     @cached_property
     def latest_of_client(self) -> list[Call]:
         """The calls in the client's history that an upstream might take up: the open ones, and those of this turn."""
         calls = self.history.unanswered()
-        for message in takewhile(lambda message: message["role"] != "user", reversed(self._run.messages)):
+        for message in takewhile(lambda message: message["role"] != "user", reversed(self._round.messages)):
             calls += calls_of(message)
         return [call for call in calls if call.id not in self.calls or not self.calls[call.id].sealed]
 
@@ -281,7 +283,7 @@ class Tracker:
 
     @cached_property
     def _history_ids(self) -> set[str]:
-        return {message["id"] for message in self._run.messages}
+        return {message["id"] for message in self._round.messages}
 
     def _continue_call(self, event: Event) -> list[Event]:
         given = event["toolCallId"]

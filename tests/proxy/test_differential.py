@@ -203,7 +203,7 @@ async def test_the_proxy_is_never_worse_than_the_framework_alone(lab, framework)
         history = await playing
         return Outcome(sorted(lab.refunds()), history, lab.model.heard())
 
-    compared = 0
+    compared = judged = 0
     for seed in range(CONVERSATIONS):
         turns = generate(framework, seed)
         right = expected(turns)
@@ -213,7 +213,8 @@ async def test_the_proxy_is_never_worse_than_the_framework_alone(lab, framework)
             bare = await outcome(play(BareThread(over_http(await lab.url(framework))), turns))
         compared += bare == right
         if bare == right or not is_left_to_the_upstream(framework, turns):
+            judged += 1
             for way in WAYS[framework]:
                 assert await outcome(play(await lab.thread(way), turns)) == right, (way, seed, turns)
-    print(f"{framework} alone is right in {compared} of {CONVERSATIONS}")
+    print(f"{framework}: of {CONVERSATIONS}, right alone {compared}, right behind the proxy {judged}")
     assert compared, "the framework alone never reached the expected outcome, so nothing vouches for it"

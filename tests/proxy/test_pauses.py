@@ -287,6 +287,15 @@ async def test_seals_of_version_1_stay_answerable(upstream):
     assert request["resume"][0]["payload"] == {"0" * 32: {"decisions": [{"type": "approve"}]}}
 
 
+async def test_what_a_thread_holds_stays_readable():
+    store = MemoryStore()
+    holds = b'{"v":1,"adds":true,"turns":{"u":"c"},"reply":["a"],"paused":true,"state":{"k":"v"},"refused":["f"]}'
+    await store.write({"proxy:holds:t": Entry(holds, 60), "proxy:generation:p": Entry(b'{"v":1,"generation":2}', 60)})
+    notes = Notes(store, Scope("agent", "ann", "t"))
+    assert {"v": 1} | asdict((await notes.thread("t")).contents) == json.loads(holds)
+    assert (await notes.pause("p")).generation == 2
+
+
 async def test_notes_of_version_1_stay_readable():
     store = MemoryStore()
     note = b'{"v":1,"generation":2,"state":"open","since":5,"occasion":["m"],"calls":[["c1","refund","{}"]],"held":[]}'

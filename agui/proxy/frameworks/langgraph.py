@@ -12,6 +12,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from agui.protocol import codec
 from agui.protocol.wire import JsonObject
 from agui.proxy.frameworks.adapter_events import in_wire_form
+from agui.proxy.policy import Approvals
 from agui.proxy.upstream import Upstream
 
 if TYPE_CHECKING:
@@ -31,9 +32,10 @@ class _WithSchemas(LangGraphAgent):  # type: ignore[misc]
 
 
 class LangGraphSource(Upstream):
-    def __init__(self, graph: Any, name: str, description: str) -> None:
+    def __init__(self, graph: Any, name: str, description: str, approvals: Approvals | None) -> None:
         """`graph` may also be a `LangGraphAgent`, whose settings are then kept."""
-        super().__init__(name, description)
+        super().__init__(name, description, approvals=approvals)
+        self._warn_of_rules()
         if isinstance(graph, LangGraphAgent):
             self._adapter = graph
             return

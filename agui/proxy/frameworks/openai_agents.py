@@ -21,17 +21,19 @@ from agents.items import ToolApprovalItem
 from agents.run import CallModelData, ModelInputData
 from agents.tool_context import ToolContext
 
-from agui.interrupts.pause import DEFAULT_LIFETIME
+from agui.interrupts.pause import DEFAULT_LIFETIME, Call
 from agui.interrupts.refusal import RunFailure
 from agui.ledger.kept import keep
 from agui.protocol import codec
 from agui.protocol.wire import JsonObject, Message
 from agui.proxy.failures import BLOCKED, NotDelivered, UpstreamError
 from agui.proxy.frameworks.adapter_events import AGENT_FAILED
-from agui.proxy.frameworks.openai_agents_tree import Tree, family
+from agui.proxy.frameworks.openai_agents_tree import Tree, family, unstoppable
 from agui.proxy.frameworks.openai_agents_wire import StreamTranslator, input_content, input_items, result_of
 from agui.proxy.history import UNKNOWN_OUTCOME
+from agui.proxy.policy import Approvals, Policies
 from agui.proxy.upstream import Upstream
+from agui.runtime.run import Caller
 from agui.stores.base import Entry, StoreError
 
 if TYPE_CHECKING:
@@ -41,7 +43,6 @@ logger = logging.getLogger("agui.proxy")
 
 VERSION = 1
 _KEY = "proxy:openai-agents:"
-_LIFETIME = 2 * DEFAULT_LIFETIME  # A cancel is still accepted after the deadline.
 _RAN_INSIDE = "Approved. The result went to the agent that made the call."
 _TRIPWIRES = (
     exceptions.InputGuardrailTripwireTriggered,
@@ -53,8 +54,17 @@ _STATE_LOST = {"type": "RUN_ERROR", "code": "stale", "message": "The store does 
 
 
 class OpenAIAgentsSource(Upstream):
-    def __init__(self, agent: Agent[Any], name: str, description: str) -> None:
-        super().__init__(name, description, server_tools=[tool.name for one in family(agent) for tool in one.tools])
+    def __init__(self, agent: Agent[Any], name: str, description: str, approvals: Approvals | None) -> None:
+        tools = [tool.name for member in family(agent) for tool in member.tools]
+        super().__init__(name, description, server_tools=tools, approvals=approvals)
+        for tool in unstoppable(agent):
+            if self._policies.find(tool):
+                raise ValueError(
+                    f"approvals match {tool!r}, which cannot be made to pause: it is a handoff, a hosted tool, or a "
+                    f"tool of an agent that is used as a tool. Set its needs_approval, or put {tool!r}: False first"
+                )
+        longest = max([DEFAULT_LIFETIME, *(policy.expires_in or 0 for policy in self._policies.configured)])
+        self._lifetime = longest + DEFAULT_LIFETIME  # A cancel is still accepted after the deadline.
         self._agent = agent
 
     async def exchange(self, request: JsonObject, run: "Run") -> AsyncGenerator[list[Any], None]:
@@ -71,7 +81,7 @@ class OpenAIAgentsSource(Upstream):
         stream = StreamTranslator()
         result = None
         try:
-            tools = _Tools(saved, request["messages"])
+            tools = _Tools(saved, request["messages"], self._policies, run.caller)
             result = await _start(Tree(self._agent, tools.equip).root, saved, request, run.caller.deps)
             spent = copy.copy(result.context_wrapper.usage)
             async for event in result.stream_events():
@@ -98,16 +108,21 @@ class OpenAIAgentsSource(Upstream):
                 if events := stream.announce(item.call_id or "", item.name or "", item.arguments or "{}"):
                     saved["inner"].append(item.call_id)
                     yield events
-            key = await _save(result, saved | {"asked": [at for at, _ in asked]}, run)
+            key = await _save(result, saved | {"asked": [at for at, _ in asked]}, run, self._lifetime)
             interrupts = [_interrupt(f"{key}:{at}", item, tools.editable(item)) for at, item in asked]
             finished["outcome"] = {"type": "interrupt", "interrupts": interrupts}
         yield [finished]
 
+    def _makes_pause(self, call: Call) -> bool:
+        return True
+
 
 class _Tools:
-    """What each agent of one run is given: its own tools, which take edits, and the client's."""
+    """What each agent of one run is given: its own tools, which take edits and obey the rules, and the client's."""
 
-    def __init__(self, saved: JsonObject, messages: list[Message]) -> None:
+    def __init__(self, saved: JsonObject, messages: list[Message], policies: Policies, caller: Caller) -> None:
+        self._policies = policies
+        self._caller = caller
         results = {message["toolCallId"]: message["content"] for message in messages if message["role"] == "tool"}
         self._clients = [_client_tool(tool, results) for tool in saved["tools"]]
         self._edits = saved["edits"]
@@ -133,7 +148,22 @@ class _Tools:
         return self._given.get((id(item.agent), item.qualified_name or "")) if item.tool_origin else None
 
     def _own(self, tool: Tool) -> Tool:
-        return _taking_edits(tool, self._edits) if isinstance(tool, FunctionTool) and tool.needs_approval else tool
+        if not isinstance(tool, FunctionTool):
+            return tool
+        policy = self._policies.find(tool.name)
+        if not policy and not tool.needs_approval:
+            return tool
+        own, changed = tool.needs_approval, _taking_edits(tool, self._edits)
+
+        async def needs_approval(context: RunContextWrapper[Any], arguments: JsonObject, call_id: str) -> bool:
+            call = Call(call_id, tool.name, codec.dumps_text(arguments))
+            return await self._policies.asks(call, self._caller) or (
+                callable(own) and await own(context, arguments, call_id)
+            )
+
+        if policy and own is not True:
+            changed.needs_approval = needs_approval if "when" in policy.rules else True
+        return changed
 
 
 def _interrupt(interrupt_id: str, item: ToolApprovalItem, editable: FunctionTool | None) -> JsonObject:
@@ -177,13 +207,13 @@ def _said_since(messages: list[Message]) -> list[Message]:
     return [message for message in messages[paused:] if message["role"] == "user"]
 
 
-async def _save(result: RunResultStreaming, saved: JsonObject, run: "Run") -> str:
+async def _save(result: RunResultStreaming, saved: JsonObject, run: "Run", lifetime: float) -> str:
     state = result.to_state().to_json(context_serializer=lambda deps: {})
     state["context"]["context"] = {}  # A caller's deps are never stored, and the SDK would copy a mapping.
     key = secrets.token_hex(16)
     value = codec.dumps(saved | {"v": VERSION, "state": state})
     try:
-        await keep(run.store, run.scope, _KEY + key, Entry(value, _LIFETIME))
+        await keep(run.store, run.scope, _KEY + key, Entry(value, lifetime))
     except StoreError as error:
         logger.error("%s: could not store a paused run: %s", run.agent, error)
         raise RunFailure("The store is unavailable, so the run cannot pause.", code="store-unavailable") from error

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Awaitable, Callable, Iterator
 from typing import Any
 
-from agents import Agent, Handoff, RunContextWrapper, Tool, handoff
+from agents import Agent, FunctionTool, Handoff, RunContextWrapper, Tool, handoff
 
 Equip = Callable[[Agent[Any], list[Tool]], list[Tool]]
 """From an agent's copy and the tools that it would have, MCP servers' included, to those that it gets."""
@@ -46,6 +46,19 @@ def family(root: Agent[Any]) -> Iterator[Agent[Any]]:
             if (target := one if isinstance(one, Agent) else _target(one)) and id(target) not in seen:
                 seen.add(id(target))
                 found.append(target)
+
+
+def unstoppable(root: Agent[Any], *, seen: frozenset[int] = frozenset()) -> Iterator[str]:
+    """The tools that do not always pause, and that no copy can make pause. `seen` are the agents around this one."""
+    for agent in family(root):
+        for one in agent.handoffs:
+            yield Handoff.default_tool_name(one) if isinstance(one, Agent) else one.tool_name
+        for tool in agent.tools:
+            if getattr(tool, "needs_approval", False) is not True and (seen or not isinstance(tool, FunctionTool)):
+                yield tool.name
+            inner = getattr(tool, "_agent_instance", None)  # Nothing public leads to it either.
+            if isinstance(inner, Agent) and id(inner) not in seen:
+                yield from unstoppable(inner, seen=seen | {id(inner)})
 
 
 def _target(given: Handoff[Any, Any]) -> Agent[Any] | None:

@@ -73,7 +73,7 @@ def read_interrupts(interrupts: Sequence[Interrupt], announced: Sequence[Event])
 
 def check(answer: Answer) -> None:
     """A decision that the graph does not allow would stick its thread."""
-    allowed = (answer.pause.private or {}).get("allowed")
+    allowed = _allowed(answer)
     if allowed is not None and _decision(answer)["type"] not in allowed:
         verb = "approved" if answer.payload["approved"] else "denied"
         raise Refusal("invalid-payload", f"This call cannot be {verb}.", path=("approved",))
@@ -86,7 +86,7 @@ def resume_fields(answers: Sequence[Answer], forwarded_props: JsonObject) -> Jso
         private = answer.pause.private
         if "at" in private:
             values.setdefault(private["id"], {"decisions": []})["decisions"].append(_decision(answer))
-        elif "allowed" in private:
+        elif _allowed(answer) is not None:
             values[private["id"]] = _decision(answer)
         elif answer.cancelled:
             values[private["id"]] = {"__agui_cancelled__": True, "interrupt_id": private["id"]}
@@ -174,8 +174,15 @@ def _config_in(schema: Schema) -> JsonObject:
     return config
 
 
+def _allowed(answer: Answer) -> list[str] | None:
+    """Under a rule of `approvals=`, the graph's own list is set aside."""
+    private = answer.pause.private or {}
+    allowed: list[str] | None = private.get("guarded", private).get("allowed")
+    return allowed
+
+
 def _decision(answer: Answer) -> JsonObject:
-    allowed = answer.pause.private["allowed"]
+    allowed = _allowed(answer) or ()
     call = answer.pause.call
     assert call is not None
     if not answer.cancelled and answer.payload["approved"]:

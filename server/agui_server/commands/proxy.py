@@ -6,6 +6,7 @@ import os
 from agui.proxy import Remote
 from agui_server.app import Server
 from agui_server.errors import SetupError
+from agui_server.launch.approvers import add_approver_flag, read_approvers
 from agui_server.launch.flags import add_server_flags
 from agui_server.launch.process import launch
 
@@ -39,6 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--idle-timeout", type=float, metavar="S", help="seconds of upstream silence that end a run")
     parser.add_argument("--expires-in", type=float, metavar="S", help="seconds for which a pause can be answered")
     parser.add_argument("--raw-events", action="store_true", help="keep RAW events and rawEvent fields")
+    add_approver_flag(parser)
     add_server_flags(parser)
 
 
@@ -57,6 +59,7 @@ def build(args: argparse.Namespace) -> Server:
             forward_headers=args.forward_header,
             server_tools=args.server_tool,
             raw_events=args.raw_events,
+            approvals=read_approvers(args.approver),
             **{name: value for name, value in seconds.items() if value is not None},
         )
     except ValueError as error:
