@@ -1,5 +1,6 @@
 """The servers under test, and how each is started."""
 
+import os
 import sys
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
@@ -8,6 +9,7 @@ from typing import NamedTuple
 
 from benchmarks.harness.load import Route
 from benchmarks.harness.processes import AGUI, ROOT, Process, started
+from benchmarks.harness.release import released_path
 
 
 class Running(NamedTuple):
@@ -22,11 +24,17 @@ class Contestant:
     path: str = "/agent"
     env: Mapping[str, str] = field(default_factory=dict)
     warm_ups: int = 2
+    only: str | None = None
+    """The one workload that it takes part in."""
+    released: bool = False
+    """It runs the first release's code."""
 
     @asynccontextmanager
     async def start(self, mock: Process, core: int | None = None) -> AsyncIterator[Running]:
         command = [part.replace("{mock}", mock.url) for part in self.command]
         env = {"OPENAI_BASE_URL": f"{mock.url}/v1", "OPENAI_API_KEY": "mock", **self.env}
+        if self.released:
+            env["PYTHONPATH"] = os.pathsep.join([released_path(), str(ROOT)])
         async with started(command, env, core=core) as process:
             yield Running(process, Route(process.port, self.path))
 
@@ -38,6 +46,7 @@ def _on_uvicorn(module: str) -> list[str]:
 
 
 _SERVE = [*AGUI, "serve", "benchmarks.apps.with_agui:agent"]
+_WITH_TOOLS = [*AGUI, "serve", "benchmarks.apps.with_tools:agent"]
 
 CONTESTANTS = {
     "floor": Contestant("Floor", _on_uvicorn("floor")),
@@ -45,6 +54,9 @@ CONTESTANTS = {
     "responses": Contestant("agui, Responses", _SERVE, "/agents/bench", {"BENCH_RESPONSES": "1"}),
     "proxy": Contestant("agui proxy", [*AGUI, "proxy", "{mock}/agui"], "/agents/agent"),
     "durable": Contestant("agui, durable", _SERVE, "/agents/bench", {"AGUI_DURABLE": "1"}),
+    "release": Contestant("agui 0.1.0", _SERVE, "/agents/bench", warm_ups=0, only="startup", released=True),
+    "local-tools": Contestant("agui, 200 own tools", _WITH_TOOLS, "/agents/bench", only="short-run"),
+    "mcp-tools": Contestant("agui, 200 MCP tools", _WITH_TOOLS, "/agents/bench", {"BENCH_MCP": "1"}, only="short-run"),
     "fastapi": Contestant("FastAPI by hand", _on_uvicorn("with_fastapi")),
     # Node compiles what is hot, which takes a while.
     "tanstack": Contestant("TanStack AI", ["node", str(ROOT / "benchmarks/apps/with_tanstack.mjs")], warm_ups=30),

@@ -26,6 +26,8 @@ class Workload(NamedTuple):
     without: Collection[str] = ()
     fresh: bool = False
     """Each sample needs a server that has just started."""
+    everyone: bool = True
+    """Otherwise, just the contestants that are `only` for it."""
 
 
 # The mock's AG-UI side has no tools, so the proxy takes part in no approval.
@@ -35,6 +37,7 @@ WORKLOADS = {
     "approval-10": Workload(partial(workloads.approval, history=10), 5, ["proxy"]),
     "approval-2000": Workload(partial(workloads.approval, history=2000), 9, ["proxy"]),
     "approval-20000": Workload(partial(workloads.approval, history=20_000), 5, ["proxy", "langgraph"]),
+    "short-run": Workload(workloads.short_run, 15, everyone=False),
     "startup": Workload(workloads.startup, 5, fresh=True),
     "memory": Workload(workloads.memory, 1, fresh=True),
 }
@@ -55,7 +58,9 @@ async def race(chosen: Sequence[str], names: Sequence[str], rounds: int | None =
             await _warm_up(name, warm[name].route)
         for title in chosen:
             workload = WORKLOADS[title]
-            field = [name for name in names if name not in workload.without] + [DIRECT] * (title == "paced")
+            kinds = (title, None) if workload.everyone else (title,)
+            field = [name for name in names if name not in workload.without and CONTESTANTS[name].only in kinds]
+            field += [DIRECT] * (title == "paced")
             for number in range(rounds or workload.rounds):
                 print(f"{title}, round {number + 1}", file=sys.stderr)
                 for name in random.Random(number).sample(field, len(field)):
@@ -73,7 +78,7 @@ async def _warm_up(name: str, route: Route) -> None:
         await workloads.stream_once(route, 500)
         for call in await route.open_streams([f"stream n=50 rate=100 at={index / 20}" for index in range(20)]):
             await call.finish()
-        if name != "proxy":
+        if name != "proxy" and not CONTESTANTS[name].only:
             await workloads.approve_once(route, 200)
 
 

@@ -21,6 +21,7 @@ _TABLES = [
         "approval_20000_ms": "20,000 messages",
     },
     {"stream_kb": "KB an open stream", "base_mb": "MB at rest", "startup_s": "Start to first answer, s"},
+    {"short_run_ms": "A run that calls no tool, ms"},
 ]
 
 
@@ -53,6 +54,8 @@ TARGETS = [
     Target("Paced: Responses ÷ agui", ("paced_us", "responses"), ("paced_us", "agui"), 1.2, at_most=True),
     Target("Paced: proxy ÷ agui", ("paced_us", "proxy"), ("paced_us", "agui"), 1.25, at_most=True),
     Target("Paced: durable ÷ agui", ("paced_us", "durable"), ("paced_us", "agui"), 2, at_most=True),
+    Target("200 tools: MCP ÷ own", ("short_run_ms", "mcp-tools"), ("short_run_ms", "local-tools"), 1.2, at_most=True),
+    Target("Start without MCP: agui ÷ 0.1.0", ("startup_s", "agui"), ("startup_s", "release"), 1, at_most=True),
     Target(
         "Pause and resume: 20,000 messages ÷ 2,000",
         ("approval_20000_ms", "agui"),

@@ -51,6 +51,11 @@ async def approval(server: Running, history: int) -> Sample:
     return {f"approval_{history}_ms": await _cpu_of(server.process, lambda: approve_once(server.route, history)) * 1e3}
 
 
+async def short_run(server: Running) -> Sample:
+    """CPU for a run of five deltas, in which the tools that are offered are most of the work."""
+    return {"short_run_ms": await _cpu_of(server.process, lambda: stream_once(server.route, 5)) * 1e3}
+
+
 async def memory(server: Running, streams: int = 2000) -> Sample:
     """Resident memory for each stream that has had one delta and waits for the next. Needs a fresh server."""
     await stream_once(server.route, 5)

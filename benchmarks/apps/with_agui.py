@@ -1,9 +1,8 @@
 import os
 
-from agui import Agent
-from agui.models import OpenAIChat, OpenAIResponses
+from agui import Agent, models
 
-api = OpenAIResponses if os.environ.get("BENCH_RESPONSES") else OpenAIChat
+api = models.OpenAIResponses if os.environ.get("BENCH_RESPONSES") else models.OpenAIChat
 agent = Agent("bench", model=api("gpt-4o"))
 
 
