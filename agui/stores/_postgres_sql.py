@@ -4,7 +4,15 @@ Each operation is one statement, so a replica that freezes holds no lock, and a 
 two. Names are any text of any length, so rows are keyed by their SHA-256. Expiry goes by the database's clock.
 """
 
+from collections.abc import Iterable
+
 FORMAT = 1
+
+
+def array(values: Iterable[bytes | None]) -> list[str | None]:
+    """As text. For any other array asyncpg first queries the catalog, slowly, and changes a setting of the session."""
+    return [None if value is None else f"\\x{value.hex()}" for value in values]
+
 
 _TABLES = f"""
 DO $$ BEGIN
@@ -105,8 +113,12 @@ CREATE VIEW {schema}.decisions AS
 CREATE = _TABLES + _FUNCTIONS + _DECISIONS
 VERSION = "SELECT version FROM {schema}.format"
 
-GET = "SELECT key, value FROM {schema}.records WHERE key = ANY($1::bytea[]) AND expires > now()"
-WRITE = "SELECT {schema}.write($1, $2, $3, $4, $5, $6)"
+GET = "SELECT key, value FROM {schema}.records WHERE key = ANY($1::text[]::bytea[]) AND expires > now()"
+WRITE = """
+SELECT {schema}.write(
+  $1::text[]::bytea[], $2, $3::text[]::bytea[], $4::text[]::float8[], $5::text[]::bytea[], $6::text[]::bytea[]
+)
+"""
 
 APPEND = "SELECT {schema}.append($1, $2, $3, $4, $5)"
 READ = """
@@ -119,11 +131,11 @@ DROP = """
 WITH ended AS (UPDATE {schema}.logs SET expires = '-infinity' WHERE key = $1 RETURNING key)
 DELETE FROM {schema}.entries WHERE log = (SELECT key FROM ended)
 """
-LAST_POSITIONS = "SELECT key, last FROM {schema}.logs WHERE key = ANY($1::bytea[]) AND expires > now()"
+LAST_POSITIONS = "SELECT key, last FROM {schema}.logs WHERE key = ANY($1::text[]::bytea[]) AND expires > now()"
 # The row's lock orders this with an append: either its position is returned here, or it notifies.
 WATCH = """
 INSERT INTO {schema}.logs AS log
-SELECT key, 0, '-infinity', now() + make_interval(secs => $2) FROM unnest($1::bytea[]) key ORDER BY key
+SELECT key, 0, '-infinity', now() + make_interval(secs => $2) FROM unnest($1::text[]::bytea[]) key ORDER BY key
 ON CONFLICT (key) DO UPDATE SET watched_until = excluded.watched_until
 RETURNING key, CASE WHEN expires > now() THEN last ELSE 0 END, set_config('synchronous_commit', 'off', true)
 """
@@ -133,7 +145,7 @@ INSERT INTO {schema}.members VALUES ($1, substr($2::bytea, 1, 512), sha256($2), 
 ON CONFLICT (index, head, digest) DO UPDATE SET expires = excluded.expires
 """
 UNINDEX = """
-DELETE FROM {schema}.members USING unnest($2::bytea[]) gone
+DELETE FROM {schema}.members USING unnest($2::text[]::bytea[]) gone
 WHERE index = $1 AND head = substr(gone, 1, 512) AND digest = sha256(gone)
 """
 MEMBERS = """

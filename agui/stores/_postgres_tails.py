@@ -99,7 +99,7 @@ class Tails:
             await asyncio.sleep(_POLL_SECONDS)
 
     async def _look(self, statement: str, logs: Collection[bytes], *arguments: object) -> None:
-        for log, last, *_ in await self._pool.fetch(statement, list(logs), *arguments) if logs else ():
+        for log, last, *_ in await self._pool.fetch(statement, sql.array(logs), *arguments) if logs else ():
             for woken, after in self._readers.get(log, {}).items():
                 if last > after:
                     settle(woken, None)

@@ -206,7 +206,8 @@ async def _expired_members_do_not_shorten_a_page(store: Store, other: Store) -> 
     await store.index("index", "y", _SHORT)
     await store.index("index", "y", _LONG)
     await store.index("index", "z", _LONG)
-    await asyncio.gather(*(store.index("index", f"a{i}", 0.5) for i in range(600)))
+    for hundred in range(6):
+        await asyncio.gather(*(store.index("index", f"a{hundred}.{i}", 0.5) for i in range(100)))
     await asyncio.sleep(0.55)
     assert await store.members("index", limit=2) == ["y", "z"]
 

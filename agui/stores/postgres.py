@@ -56,7 +56,7 @@ class PostgresStore(Store):
 
     async def get(self, keys: Sequence[str]) -> list[bytes | None]:
         hashed = [_key(key) for key in keys]
-        found = {row[0]: row[1] for row in await self._fetch(sql.GET, hashed)} if keys else {}
+        found = {row[0]: row[1] for row in await self._fetch(sql.GET, sql.array(hashed))} if keys else {}
         return [found.get(key) for key in hashed]
 
     async def write(
@@ -65,12 +65,12 @@ class PostgresStore(Store):
         expect = expect or {}
         (row,) = await self._fetch(
             sql.WRITE,
-            [_key(name) for name in entries],
+            sql.array(map(_key, entries)),
             [name[:200].encode("unicode_escape").decode() for name in entries],
-            [b"" if entry is None else entry.value for entry in entries.values()],
-            [None if entry is None else _seconds(entry.ttl) for entry in entries.values()],
-            [_key(name) for name in expect],
-            list(expect.values()),
+            sql.array(b"" if entry is None else entry.value for entry in entries.values()),
+            [None if entry is None else str(_seconds(entry.ttl)) for entry in entries.values()],
+            sql.array(map(_key, expect)),
+            sql.array(expect.values()),
         )
         return bool(row[0])
 
@@ -95,7 +95,7 @@ class PostgresStore(Store):
 
     async def unindex(self, index: str, members: Sequence[str]) -> None:
         if members:
-            await self._fetch(sql.UNINDEX, _key(index), [to_bytes(member) for member in members])
+            await self._fetch(sql.UNINDEX, _key(index), sql.array(map(to_bytes, members)))
 
     async def members(self, index: str, *, after: str = "", limit: int = 100) -> list[str]:
         return [from_bytes(row[0]) for row in await self._fetch(sql.MEMBERS, _key(index), to_bytes(after), limit)]

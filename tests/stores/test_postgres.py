@@ -154,3 +154,13 @@ async def test_the_view_has_the_outcome_and_the_detail_that_an_audit_keeps(postg
     await store.write({name: Entry(json.dumps(value).encode(), 60) for name, value in records.items()})
     rows = postgres.sql(f"SELECT tool_name, outcome, arguments, payload FROM {schema}.decisions ORDER BY 1")
     assert rows == ["pay|ran|{}|", "ship|||5"]
+
+
+async def test_no_operation_has_the_driver_query_the_catalog(postgres, schema):
+    """That query is slow behind a pooler, and changes a setting in a session that others share."""
+    store = PostgresStore(f"{postgres.url}?log_statement=all", schema=schema)
+    before = len(postgres.log)
+    await asyncio.gather(*operations(store))
+    statements = postgres.log[before:]
+    assert f'"{schema}".write(' in statements
+    assert "pg_type" not in statements

@@ -53,6 +53,10 @@ class Daemon:
                 raise RuntimeError(f"{command[0]} did not start:\n{log.read_text()}")
             time.sleep(0.02)
 
+    @property
+    def log(self):
+        return (self._folder / "log").read_text()
+
     def restart(self):
         self.kill()
         self.start()
