@@ -26,6 +26,10 @@ from agui.ledger.kept import erase_kept
 from agui.ledger.ledger import Ledger
 from agui.ledger.records import Change
 from agui.protocol.wire import Message, RunInput
+from agui.runtime.resources import Resources
+from agui.runtime.run import Caller
+from agui.runtime.showing import Showing
+from agui.runtime.source import Source
 from agui.stores.base import Entry, Store
 
 
@@ -54,6 +58,20 @@ class Restored:
 
 async def restore(stored: Stored, scope: Scope) -> Restored:
     return await consistently(partial(_restore, stored, scope))
+
+
+async def restore_for(stored: Stored, source: Source, caller: Caller, thread_id: str) -> Restored:
+    """With its open approvals as they now stand for the caller."""
+    scope = Scope(source.name, caller.id, thread_id)
+    restored = await restore(stored, scope)
+    if (pause := restored.pause) and (seals := pause.seals(stored.sealer)):
+        standing, _ = await Ledger(stored.store, scope).standing(pause.as_batch())
+        source = source.within(caller, Resources())
+        for seal in seals:
+            await source.look_up(seal.pause)
+        shown = await Showing(source, standing, caller, caller).sealed(pause.interrupts, seals, stored.sealer, scope)
+        restored.pause = replace(pause, interrupts=shown)
+    return restored
 
 
 async def _restore(stored: Stored, scope: Scope) -> Restored:
@@ -177,12 +195,15 @@ def _checkpoint(thread: Thread, checkpoint_id: str | None) -> Checkpoint:
     return found
 
 
-async def hydrate(stored: Stored, scope: Scope, *, limit: int | None, before: str | None) -> Hydration:
+async def hydrate(
+    stored: Stored, source: Source, caller: Caller, thread_id: str, *, limit: int | None, before: str | None
+) -> Hydration:
     """A page of the thread, for TanStack's client."""
+    scope = Scope(source.name, caller.id, thread_id)
     if limit is not None:
         # Nothing in its later requests says that they leave out what the server already has.
         await stored.store.write({_paged(scope): Entry(b"1", stored.policy.thread_retention)})
-    restored = await restore(stored, scope)
+    restored = await restore_for(stored, source, caller, thread_id)
     messages, pause = tanstack_threads.ui_messages(restored.messages), restored.pause
     end = next((at for at, message in enumerate(messages) if message["id"] == before), None)
     if before is not None and end is None:

@@ -6,6 +6,7 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from agui.dialects.tanstack_threads import HydratedMessage
+from agui.ledger.grants import GrantView
 from agui.protocol import wire
 
 Time = Annotated[str, Field(json_schema_extra={"format": "date-time"})]
@@ -119,6 +120,8 @@ class ThreadSummary(ThreadHeading):
 
 
 class Thread(ThreadHeading):
+    version: str
+    """Give it as `after` to wait for the next change."""
     messages: list[wire.Message]
     interrupts: list[wire.Interrupt]
     state: NotRequired[Any]
@@ -163,6 +166,10 @@ class InboxList(Page):
 
 class DecisionList(Page):
     decisions: list[DecidedBatch]
+
+
+class GrantList(TypedDict):
+    grants: list[GrantView]
 
 
 class Cancellation(TypedDict):

@@ -86,7 +86,7 @@ class AiSdkRoutes:
     async def messages(self, request: Request, caller: Caller, source: Source) -> Response:
         if self._durable is None:
             raise HttpError(404, "unknown-thread", "Threads are kept only in durable mode. Set AGUI_DURABLE=1.")
-        restored = await self._durable.restore(Scope(source.name, caller.id, request.path_params["threadId"]))
+        restored = await self._durable.restore_for(source, caller, request.path_params["threadId"])
         # A turn that is under way comes whole with the rejoined stream.
         stored = split_last_turn(restored.messages)[0] if restored.active_run else restored.messages
         interrupts = restored.pause.interrupts if restored.pause else ()

@@ -29,7 +29,7 @@ from agui_server.logs import logger
 from agui_server.replies import Health, error_reply, json_reply
 from agui_server.runs import Runs
 from agui_server.settings import read_settings
-from agui_server.sources import by_name
+from agui_server.sources import by_name, check_stateless
 from agui_server.streaming import EventStream
 
 if TYPE_CHECKING:
@@ -111,6 +111,8 @@ class Server:
             client_timeout=client_timeout,
             shutdown_grace=shutdown_grace,
         )
+        if not settings.durable:
+            check_stateless(self._sources.values())
         self._authenticator = Authenticator(authenticate, settings.api_keys or {})
         keys, self._store = keys_and_store(settings)
         # uvicorn and gunicorn take their number of workers from this variable, and `agui serve` sets it.

@@ -18,7 +18,7 @@ _ERRORS = {
     400: "The body is not a JSON object, or was cut off",
     401: "Credentials are missing or wrong",
     403: "A cross-site request, a host that is not allowed, or a caller who may not do this",
-    404: "This caller has no such agent, run, thread, checkpoint or interrupt",
+    404: "This caller has no such agent, run, thread, checkpoint, interrupt or grant",
     408: "The body arrived too slowly",
     409: "Already answered, out of date, or the id is taken",
     410: "Expired or erased",
@@ -32,14 +32,14 @@ _ERRORS = {
 _REFERENCE = "#/components/schemas/{model}"
 EVENTS: JsonObject = {"text/event-stream": {"schema": {"$ref": _REFERENCE.format(model="Event")}}}
 _CHUNKS: JsonObject = {"text/event-stream": {"schema": {"type": "object", "title": "An AI SDK UI message chunk"}}}
-_WHOLE_NUMBERS = ("limit", "offset", "Last-Event-ID")
+_WHOLE_NUMBERS = ("limit", "offset", "wait", "Last-Event-ID")
 
 
 class Operation(NamedTuple):
     route: str
     name: str
     summary: str
-    replies: Mapping[int, type | None]
+    replies: Mapping[int, object]
     """The type of the JSON that comes with each status."""
     errors: Collection[int] = ()
     """Besides those of authentication, of the path and of reading a body."""
@@ -87,7 +87,7 @@ def describe_routes(operations: Sequence[Operation], agents: list[str], root_pat
     for operation in operations:
         method, path = operation.route.split()
         paths.setdefault(path, {})[method.lower()] = _describe(operation, agents)
-    named = {kind for item in operations for kind in (*item.replies.values(), *_members(item.body)) if kind}
+    named = {kind for item in operations for one in (*item.replies.values(), item.body) for kind in _members(one)}
     return {
         "openapi": "3.1.0",
         "info": {"title": "agui", "version": __version__, "description": "Agents served over AG-UI 1.0."},

@@ -20,6 +20,17 @@ def as_source(candidate: object, name: str | None = None) -> Source:
     return source
 
 
+def check_stateless(sources: Iterable[Source]) -> None:
+    """Without durable mode there is no inbox for a second person, and no way to list or revoke a grant."""
+    for source in sources:
+        for policy in source.policies():
+            if setting := "count" if policy.counts else "remember" if policy.remember else None:
+                raise SetupError(
+                    f"The tool {policy.tool} of {source.name} has Approval({setting}=...), which needs durable mode. "
+                    "Set AGUI_DURABLE=1, or pass durable=True."
+                )
+
+
 def by_name(agents: Iterable[object]) -> dict[str, Source]:
     sources: dict[str, Source] = {}
     for source in map(as_source, agents):

@@ -286,12 +286,13 @@ async def test_every_route_needs_credentials_and_matches_the_openapi_document(wo
         for method, operation in methods.items()
         if "{name}" in path and operation["operationId"] not in ("run", "resume") and "/ai-sdk" not in path
     ]
-    assert len(operations) == 13
+    assert len(operations) == 15
     for method, path, operation in sorted(operations, key=lambda entry: entry[0] == "delete"):
-        url = path.format(name="shop", threadId=tab.thread, interruptId=item["id"]) + f"?threadId={tab.thread}"
+        url = path.format(name="shop", threadId=tab.thread, interruptId=item["id"], grantId="none")
+        url += f"?threadId={tab.thread}"
         assert (await world.client.request(method, url, json=body)).status_code == 401
         response = await world.client.request(method, url, json=body, headers=headers)
-        assert response.is_success, (url, response.text)
+        assert response.status_code == 404 if "grantId" in path else response.is_success, (url, response.text)
         if described := operation["responses"][str(response.status_code)].get("content"):
             schema = {**described["application/json"]["schema"], "components": document["components"]}
             jsonschema.validate(response.json(), schema)

@@ -12,6 +12,8 @@ from agui_server.errors import SetupError
 if TYPE_CHECKING:
     from agui.durable.views import InboxItem
 
+_VERBS = ("edited", "denied", "cancelled")
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = f"The API key is read from {KEY_VARIABLE}. Exits with 1 if the server refuses, and 2 on a mistake."
@@ -20,8 +22,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     def action(name: str, summary: str) -> argparse.ArgumentParser:
         sub = actions.add_parser(name, help=summary, description=f"{summary.capitalize()}.", epilog=parser.epilog)
         add_remote_flags(sub)
-        if name != "list":
-            sub.add_argument("ids", nargs="+", metavar="ID", help="an interrupt, or all those of one batch")
+        if name in ("approve", "deny"):
+            sub.add_argument(
+                "ids", nargs="+", metavar="ID", help="an interrupt, or all that you can answer of one batch"
+            )
             sub.add_argument("--reason", metavar="TEXT", help="kept with the decision; the model is told of a denial's")
             sub.add_argument("--payload", type=_json, metavar="JSON", help="the value that the approval asks for")
         return sub
@@ -33,14 +37,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     approve = action("approve", "approve calls, which then run")
     approve.add_argument("--edit", type=_json, metavar="JSON", help="run the call with these arguments instead")
     approve.add_argument("--deny", action="append", default=[], metavar="ID", help="but deny this one of the batch")
+    approve.add_argument(
+        "--remember", action="store_true", help="approve the tool's later calls too, if it allows that"
+    )
     action("deny", "deny calls")
+    action("grants", "list your remembered approvals")
+    action("revoke", "forget a remembered approval").add_argument("id", metavar="ID", help="a grant")
 
 
 def run(args: argparse.Namespace) -> int:
     server = RemoteServer(args.url, args.header)
     try:
         agents = server.agents(args.agent)
-        result = _list(server, agents, args) if args.action == "list" else _answer(server, agents, args)
+        result = {"list": _list, "grants": _grants, "revoke": _revoke}.get(args.action, _answer)(server, agents, args)
     except Refused as refusal:
         print(f"agui interrupts: {plain(str(refusal))}", file=sys.stderr)
         return 1
@@ -67,6 +76,12 @@ def _describe(item: "InboxItem") -> str:
     if "toolName" in metadata:
         lines.append(f"  {metadata['toolName']} {json_text(metadata.get('input'), ensure_ascii=False)}")
     lines.append(f"  {item['agent']}, for {item['requester']}, thread {item['threadId']}, until {item['deadline']}")
+    approval = metadata.get("agui:approval", {})
+    if approval.get("needed", 1) > 1 or approval.get("approvedBy"):
+        approvers = approval["approvedBy"]
+        names = f": {', '.join(approvers)}" if approvers else ""
+        lines.append(f"  Approved by {len(approvers)} of {approval['needed']}{names}")
+    lines += [f"  {verb.title()} by {approval[f'{verb}By']}" for verb in _VERBS if f"{verb}By" in approval]
     if not item["canAnswer"]:
         lines.append("  It needs another approver.")
     return "\n".join(map(plain, lines))
@@ -78,6 +93,7 @@ def _answer(server: RemoteServer, agents: list[str], args: argparse.Namespace) -
     if edit is not None and len(args.ids) > 1:
         raise SetupError("--edit is for one interrupt")
     given = {"approved": approving, "reason": args.reason, "payload": args.payload, "editedArgs": edit}
+    given["remember"] = True if approving and args.remember else None
     payloads = {key: {name: value for name, value in given.items() if value is not None} for key in args.ids}
     denied = args.deny if approving else []
     if payloads.keys() & denied:
@@ -85,10 +101,17 @@ def _answer(server: RemoteServer, agents: list[str], args: argparse.Namespace) -
     payloads |= {key: {"approved": False, **({"reason": args.reason} if args.reason else {})} for key in denied}
     path, item = server.find(agents, args.ids[0])
     batch = {member["id"]: member for member in item["batch"]}
-    if batch.keys() != payloads.keys():
-        listed = "\n\n".join(map(_describe, batch.values()))
+    # An edit gives an item another id, by adding to the one that it had at first.
+    if edited := [one for key, one in batch.items() if key not in payloads and _place(key) in map(_place, payloads)]:
+        now = " ".join(f"{one['id']} is now {json_text(one['metadata']['input'])}." for one in edited)
+        raise Refused("conflict", f"The arguments were edited after you listed them. {now}")
+    theirs = {key: member for key, member in batch.items() if member["canAnswer"]}
+    if not theirs.keys() <= payloads.keys() <= batch.keys():
+        listed = "\n\n".join(map(_describe, (theirs or batch).values()))
         raise SetupError(f"one batch is answered at a time, and all of it together. Name each of these:\n\n{listed}")
-    kinds = {member["metadata"].get("agui:binding", {}).get("kind") for member in batch.values()}
+    if given["remember"] and not all("remember" in batch[key]["metadata"].get("agui:approval", ()) for key in args.ids):
+        raise SetupError("--remember is for a tool with Approval(remember=...), and this is not one")
+    kinds = {batch[key]["metadata"].get("agui:binding", {}).get("kind") for key in payloads}
     if "question" in kinds:
         raise SetupError(f"this is a question, not an approval. POST its answer to {path}")
     resume = [{"interruptId": name, "status": "resolved", "payload": payload} for name, payload in payloads.items()]
@@ -97,7 +120,33 @@ def _answer(server: RemoteServer, agents: list[str], args: argparse.Namespace) -
         return json.dumps(resumed)
     decided = f"Approved {len(set(args.ids))}, denied {len(set(denied))}" if denied else "Approved"
     decided = decided if approving else "Denied"
+    if waiting := resumed.get("waiting"):
+        return f"{decided}. Nothing runs yet: it waits for {waiting} more answer{'s' if waiting > 1 else ''}."
     return plain(f"{decided}. Thread {resumed['threadId']} goes on as run {resumed['runId']}.")
+
+
+def _place(interrupt_id: str) -> list[str]:
+    return interrupt_id.split(".")[:2]
+
+
+def _grants(server: RemoteServer, agents: list[str], args: argparse.Namespace) -> str:
+    grants = [grant for agent in agents for grant in server.call(f"{agent}/grants")["grants"]]
+    if args.json:
+        return json_text({"grants": grants}, indent=2)
+    places = (f"in thread {grant['threadId']}" if "threadId" in grant else "in every thread" for grant in grants)
+    lines = (
+        f"{grant['id']}  {grant['toolName']}, {place}, until {grant['expiresAt']}"
+        for grant, place in zip(grants, places, strict=True)
+    )
+    return "\n".join(map(plain, lines)) or "No remembered approvals."
+
+
+def _revoke(server: RemoteServer, agents: list[str], args: argparse.Namespace) -> str:
+    for agent in agents:
+        if any(grant["id"] == args.id for grant in server.call(f"{agent}/grants")["grants"]):
+            server.call(f"{agent}/grants/{args.id}", method="DELETE")
+            return json.dumps({"revoked": args.id}) if args.json else "Revoked."
+    raise Refused("unknown-grant", "You have no grant with this id.")
 
 
 def _json(text: str) -> object:

@@ -79,13 +79,13 @@ class RemoteServer:
                     raise
         return last, self.call(last)
 
-    def call(self, path: str, body: object = None) -> Any:
-        request = urllib.request.Request(self._url + path, None if body is None else codec.dumps(body))
+    def call(self, path: str, body: object = None, *, method: str | None = None) -> Any:
+        request = urllib.request.Request(self._url + path, None if body is None else codec.dumps(body), method=method)
         for name, value in {"Content-Type": "application/json", **self._headers}.items():
             request.add_unredirected_header(name, value)  # A redirect must not carry the key elsewhere.
         try:
             with self._opener.open(request, timeout=TIMEOUT_SECONDS) as response:
-                return codec.loads_exact(response.read())
+                return codec.loads_exact(response.read()) if response.status != 204 else None
         except urllib.error.HTTPError as error:
             raise _refusal(error) from None
         except (OSError, HTTPException) as error:

@@ -21,7 +21,10 @@ _STORED = [
         {200: views.Cancellation, 202: views.Cancellation}, body=views.ActiveRun,
     ),
     Operation(f"GET {_AGENT}/threads", "listThreads", "List the threads", {200: views.ThreadList}, query=_PAGED),
-    Operation(f"GET {_THREAD}", "getThread", "Restore a thread", {200: views.Thread}),
+    Operation(
+        f"GET {_THREAD}", "getThread", "Restore a thread. With after, wait until it has another version",
+        {200: views.Thread}, (429,), query=("after", "wait"),
+    ),
     Operation(f"DELETE {_THREAD}", "deleteThread", "Delete a thread", {204: None}),
     Operation(f"GET {_THREAD}/checkpoints", "listCheckpoints", "List checkpoints", {200: views.CheckpointList}),
     Operation(f"POST {_THREAD}/rollback", "rollBack", "Go to a checkpoint", {200: views.Thread}, body=views.Rollback),
@@ -33,12 +36,14 @@ _STORED = [
     Operation(f"GET {_ITEM}", "getInterrupt", "An interrupt and its batch", {200: views.InboxBatch}, (409, 410)),
     Operation(
         f"POST {_ITEM}", "answerInterrupt", "Answer a batch",
-        {202: views.Resumed}, (409, 410, 429, 501), body=views.BatchAnswer | views.SingleAnswer,
+        {202: views.Resumed | views.Voted}, (409, 410, 429, 501), body=views.BatchAnswer | views.SingleAnswer,
     ),
     Operation(
         f"GET {_AGENT}/decisions", "listDecisions", "Who decided what, and what came of it",
         {200: views.DecisionList}, query=("threadId", "toolName", "person", "since", "until", *_PAGED),
     ),
+    Operation(f"GET {_AGENT}/grants", "listGrants", "List remembered approvals", {200: views.GrantList}),
+    Operation(f"DELETE {_AGENT}/grants/{{grantId}}", "revokeGrant", "Forget an approval", {204: None}),
 ]  # fmt: skip
 
 OPERATIONS = [

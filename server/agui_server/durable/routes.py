@@ -14,6 +14,7 @@ from agui.protocol.wire import RunInput
 from agui.runtime.run import Caller
 from agui.runtime.source import Source
 from agui_server.browsers import is_loopback
+from agui_server.durable.grants import GrantRoutes
 from agui_server.durable.inbox import InboxRoutes
 from agui_server.durable.reading import as_http_error
 from agui_server.durable.streams import Streams
@@ -47,7 +48,8 @@ class DurableRoutes:
         )
         self.durable = Durable(Stored(runs.runner.store, runs.runner.sealer, policy), on_pause)
         self.streams = Streams(self.durable, runs, settings)
-        self._threads = ThreadRoutes(self.durable.stored, settings)
+        self._threads = ThreadRoutes(self.durable.stored, runs, settings)
+        self._grants = GrantRoutes(runs.runner.store)
         self._inbox = InboxRoutes(self.durable.stored, self.streams, settings, load_caller)
         self._authenticated = authenticated
 
@@ -75,6 +77,8 @@ class DurableRoutes:
             ("GET", "/interrupts", inbox.list_interrupts),
             ("GET", "/interrupts/{interruptId}", inbox.get_interrupt),
             ("POST", "/interrupts/{interruptId}", inbox.answer_interrupt),
+            ("GET", "/grants", self._grants.list_grants),
+            ("DELETE", "/grants/{grantId}", self._grants.revoke_grant),
             ("GET", "/decisions", inbox.list_decisions),
         ]
         return [

@@ -87,6 +87,9 @@ class Streams:
     async def restore(self, scope: Scope) -> history.Restored:
         return await history.restore(self._durable.stored, scope)
 
+    async def restore_for(self, source: Source, caller: Caller, thread_id: str) -> history.Restored:
+        return await history.restore_for(self._durable.stored, source, caller, thread_id)
+
     async def rejoin(self, scope: Scope, run_id: str, caller: Caller, stream: Stream) -> Response:
         return self._replay(await self._durable.join(scope.agent, scope.caller, run_id, after=0), caller, stream)
 
@@ -134,7 +137,9 @@ class Streams:
             limit = reading.query(request, "limit")
             hydration = await history.hydrate(
                 self._durable.stored,
-                Scope(source.name, caller.id, thread_id),
+                source,
+                caller,
+                thread_id,
                 limit=reading.whole_number("limit", limit, 1) if limit else None,
                 before=reading.query(request, "before"),
             )

@@ -1,15 +1,17 @@
 """The routes of stored threads."""
 
+import asyncio
 import re
 import secrets
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, cast
 from urllib.parse import quote, unquote
 
 from starlette.requests import Request
 from starlette.responses import Response
 
-from agui.durable import history, views
+from agui.durable import history, views, watching
 from agui.durable.history import Stored
 from agui.durable.records import timestamp
 from agui.durable.thread import Checkpoint, Thread
@@ -19,11 +21,16 @@ from agui.runtime.run import Caller
 from agui.runtime.source import Source
 from agui_server.durable import reading
 from agui_server.replies import json_reply
+from agui_server.runs import Runs
 from agui_server.settings import Settings
+
+DEFAULT_WAIT = 25
+MAX_WAIT = 60
 
 
 class ThreadRoutes:
-    def __init__(self, stored: Stored, settings: Settings) -> None:
+    def __init__(self, stored: Stored, runs: Runs, settings: Settings) -> None:
+        self._runs = runs
         self._stored = stored
         self._settings = settings
 
@@ -33,7 +40,15 @@ class ThreadRoutes:
         return json_reply(reading.page("threads", listed, cursor))
 
     async def get_thread(self, request: Request, caller: Caller, source: Source) -> Response:
-        return json_reply(await self._restored(_scope(request, caller, source)))
+        scope, wait = _scope(request, caller, source), reading.query(request, "wait")
+        seconds = min(reading.whole_number("wait", wait, 0), MAX_WAIT) if wait else DEFAULT_WAIT
+        if version := reading.query(request, "after"):
+            watch = partial(watching.until_changed, self._stored, scope, version, seconds, request.is_disconnected)
+            # Like a replay, it counts against the caller's cap, and ends when the server stops.
+            await asyncio.wait([self._runs.replay(caller, watch).done])
+        elif wait:
+            raise reading.invalid("wait", "needs after, the version that the client has")
+        return json_reply(await self._restored(scope, caller, source))
 
     async def delete_thread(self, request: Request, caller: Caller, source: Source) -> Response:
         await history.delete(self._stored, _scope(request, caller, source))
@@ -46,20 +61,21 @@ class ThreadRoutes:
     async def roll_back(self, request: Request, caller: Caller, source: Source) -> Response:
         scope, body = _scope(request, caller, source), await reading.read_object(request, self._settings)
         await history.roll_back(self._stored, scope, reading.required_id(body, "checkpointId"))
-        return json_reply(await self._restored(scope))
+        return json_reply(await self._restored(scope, caller, source))
 
     async def fork(self, request: Request, caller: Caller, source: Source) -> Response:
         scope, body = _scope(request, caller, source), await reading.read_object(request, self._settings)
         new_thread = reading.optional_id(body, "threadId") or f"thread_{secrets.token_hex(12)}"
         await history.fork(self._stored, scope, new_thread, reading.optional_id(body, "checkpointId"))
-        return json_reply(await self._restored(scope._replace(thread=new_thread)), 201)
+        return json_reply(await self._restored(scope._replace(thread=new_thread), caller, source), 201)
 
-    async def _restored(self, scope: Scope) -> views.Thread:
-        restored = await history.restore(self._stored, scope)
+    async def _restored(self, scope: Scope, caller: Caller, source: Source) -> views.Thread:
+        version = await watching.version_of(self._stored, scope)
+        restored = await history.restore_for(self._stored, source, caller, scope.thread)
         if restored.thread is None:
             raise unknown_thread()
         thread = cast(views.Thread, _heading(restored.thread))
-        thread["messages"], thread["interrupts"] = restored.messages, []
+        thread["version"], thread["messages"], thread["interrupts"] = version, restored.messages, []
         if restored.state is not None:
             thread["state"] = restored.state
         if restored.thread.checkpoint is not None:
