@@ -235,9 +235,10 @@ _Notice = _Progress | _Asked | None
 
 
 def _never_arrived(error: MCPError) -> bool:
-    return isinstance(error, SessionNotFoundError) or isinstance(
-        error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout
-    )
+    cause = error.__cause__
+    # A GET that cannot connect was an attempt to rejoin the stream of a call that did arrive.
+    is_unsent = isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout) and cause.request.method == "POST"
+    return is_unsent or isinstance(error, SessionNotFoundError)
 
 
 def _failure(error: MCPError) -> Settled:

@@ -173,3 +173,15 @@ async def test_only_names_that_clash_get_their_servers_name(desk, till):
     assert list(await offered(chat, agent)) == ["a_pay", "get_pid", "b_pay"]
     assert result(await call(chat, "b_pay", amount=2)) == "Paid 2."
     assert (await call(chat, "get_pid")).interrupts
+
+
+async def test_two_people_must_approve(desk, till):
+    server = MCP(till.url, approval={"pay": Approval(approver=lambda caller: caller.id != "anonymous", count=2)})
+    chat, _ = desk(server)
+    await call(chat, "pay", amount=5)
+    effects = []
+    for person in ("meg", "max"):
+        chat.approver = Caller(person)
+        await chat.approve()
+        effects.append(till.effects())
+    assert effects == [[], ["paid-5"]]

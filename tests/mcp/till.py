@@ -1,5 +1,6 @@
 """An MCP server that writes each of its effects to the file $LEDGER. Run it with a port, or with none for stdio."""
 
+import itertools
 import os
 import sys
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Annotated
 import anyio
 from mcp.server.mcpserver import Context, Elicit, MCPServer, RequestStateSecurity, Resolve
 from mcp.server.mcpserver.exceptions import ToolError
+from mcp.server.streamable_http import EventStore
 from mcp_types import ToolAnnotations
 from pydantic import BaseModel, Field
 
@@ -57,8 +59,10 @@ async def pay_slowly(ctx: Context) -> str:
 
 
 @server.tool()
-def pay_and_die() -> str:
+async def pay_and_die(ctx: Context) -> str:
     write("paid")
+    await ctx.report_progress(1, 2)
+    await anyio.sleep(0.2)
     if LEDGER.read_text().count("paid") == 1:
         os._exit(1)
     return "Paid again."
@@ -85,7 +89,19 @@ async def reshape(ctx: Context, tell: bool) -> str:
     return "Reshaped."
 
 
+class Numbering(EventStore):
+    """With ids on its events, a client in the old form tries to rejoin a stream that breaks."""
+
+    numbers = itertools.count(1)
+
+    async def store_event(self, stream_id, message):
+        return str(next(self.numbers))
+
+    async def replay_events_after(self, last_event_id, send_callback):
+        return None
+
+
 if sys.argv[1:]:
-    server.run("streamable-http", host="127.0.0.1", port=int(sys.argv[1]))
+    server.run("streamable-http", host="127.0.0.1", port=int(sys.argv[1]), event_store=Numbering(), retry_interval=50)
 else:
     server.run("stdio")
