@@ -265,8 +265,10 @@ class Relay:
         stream = Repair(self._repairs, self._settings.warn_of_unknown, raw_events=self._settings.raw_events)
         self._thread.begin_request()
         try:
-            await self._read(stream, request, resumed)
+            # A task of its own, or each delta would resume and suspend every coroutine above this one.
+            await asyncio.create_task(self._read(stream, request, resumed))
         except UpstreamFailure:
+            await self._show_true_calls(None)
             await self._watch_gates(self._tracker.ran, at_end=True)
             raise
         finally:
@@ -384,16 +386,17 @@ class Relay:
             return Ending(pauses=pauses, carry={"v": CARRY_VERSION, "deferred": deferred})
         return Ending(pauses=raised.pauses, pending=pending_calls, held=held, carry=carry)
 
-    async def _show_true_calls(self, maker: PauseMaker) -> None:
+    async def _show_true_calls(self, maker: PauseMaker | None) -> None:
         """The stream has ended, so what each call's arguments are, and whether it counts at all, is now known."""
         tracker = self._tracker
         if not tracker.calls:
             return
-        await self._emit([*maker.mend(), *tracker.end_calls()])
-        asked = {tracked.parent for tracked in maker.found if tracked}
+        found = maker.found if maker else []
+        await self._emit([*(maker.mend() if maker else ()), *tracker.end_calls()])
+        asked = {tracked.parent for tracked in found if tracked}
 
         def still_counts(tracked: Tracked) -> bool:
-            is_ruled = bool(maker.found and self._settings.policies.find(tracked.name))  # A question may be about it.
+            is_ruled = bool(found and self._settings.policies.find(tracked.name))  # A question may be about it.
             return tracked.parent in asked or self._is_clients(tracked) or is_ruled
 
         gone = tracker.let_go(keep=still_counts)

@@ -6,7 +6,7 @@ from itertools import takewhile
 from agui.interrupts.pause import Call
 from agui.ledger.outcomes import STATUS_KEY
 from agui.protocol.wire import Event, Message, ToolCall
-from agui.proxy.history import calls_of, fresh_id, upstream_id, without_calls
+from agui.proxy.history import calls_of, fresh_id, is_invented, upstream_id, without_calls
 from agui.proxy.quirks.microsoft import CONFIRMATION_TOOL
 from agui.proxy.tracking import Tracker, arguments_of, is_broken
 
@@ -56,6 +56,12 @@ class Reconciled:
         for message in ours:
             if calls := [call for call in message.get("toolCalls", ()) if call["id"] in waiting]:
                 self._restore(message, calls)
+        # Clients put a new message last. Where one takes over calls that we had to show, what follows is sent anew.
+        known = {message["id"] for message in ours}
+        for at, message in enumerate(self.messages):
+            if message["id"] not in known and any(is_invented(call.id) for call in calls_of(message)):
+                self.events.append({"type": "MESSAGES_SNAPSHOT", "messages": self.messages[:at]})
+                break
 
     def _add_calls(self, at: int, message: Message) -> None:
         calls = []

@@ -62,6 +62,7 @@ async def test_calls_that_a_subgraph_never_streamed_each_get_their_own_result(la
     await thread.resume(DENY, APPROVE)
     await thread.send("next")
     assert [["refunded" in result for result in thread.results_of(call)] for call in thread.calls] == [[False], [True]]
+    assert [one["role"] for one in thread.messages[1:5]] == ["assistant", "tool", "tool", "assistant"]
 
 
 async def test_a_routers_call_is_neither_pending_nor_kept(lab):
@@ -69,6 +70,7 @@ async def test_a_routers_call_is_neither_pending_nor_kept(lab):
     assert ((await thread.send("hello")).outcome, thread.calls) == ({"type": "success"}, [])
     await thread.send("T refund:20")
     assert ((await thread.resume(APPROVE)).results, len(thread.calls)) == (["refunded 20 on A1"], 1)
+    assert ((await thread.send("U fail")).code, len(thread.calls)) == ("upstream-error", 1)
 
 
 async def test_only_a_declared_tool_is_left_to_the_client(upstream):
