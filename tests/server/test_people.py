@@ -2,11 +2,11 @@
 
 import pytest
 
-from agui import Agent, Caller
+from agui import Agent, Approval, Caller
 from agui.models import ScriptedModel
 from agui.runtime.who import Who
 from agui_server import SetupError
-from agui_server.launch.approvers import read_approvers
+from agui_server.launch.approvers import apply_approvers, read_approvers
 
 
 @pytest.mark.parametrize(("given", "kept"), [(["a", "b"], {"a", "b"}), ("not-admin", {"not-admin"}), (None, set())])
@@ -41,3 +41,18 @@ async def test_an_approver_flag_is_a_rule_that_a_tool_takes():
 def test_a_bad_approver_flag_is_named(flag, cause):
     with pytest.raises(SetupError, match=cause):
         read_approvers([flag])
+
+
+@pytest.mark.parametrize(
+    ("approval", "flag", "cause"),
+    [
+        (True, "refnud=ann", "matches no tool of: refund"),
+        (Approval(approver=lambda caller: False), "*=ann", "already gives it"),
+        (Approval(remember="thread"), "ref*=ann", "already gives it"),
+    ],
+)
+def test_an_approver_flag_that_cannot_hold_stops_the_start(approval, flag, cause):
+    agent = Agent("shop", model=ScriptedModel("hi"))
+    agent.tool(lambda: "done", name="refund", approval=approval)
+    with pytest.raises(SetupError, match=cause):
+        apply_approvers([flag], [agent._source()])

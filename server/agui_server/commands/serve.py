@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from agui_server.app import Server
 from agui_server.errors import SetupError
-from agui_server.launch.approvers import add_approver_flag
+from agui_server.launch.approvers import add_approver_flag, apply_approvers
 from agui_server.launch.flags import add_server_flags
 from agui_server.launch.process import launch
 from agui_server.launch.targets import load_target, target_file
@@ -53,7 +53,7 @@ def run(args: argparse.Namespace) -> int:
     if args.base_url and not args.model:
         raise SetupError("--base-url needs --model NAME")
     if args.mcp is None:
-        for flag in ("name", "instructions", "allow", "approver"):
+        for flag in ("name", "instructions", "allow"):
             if getattr(args, flag):
                 raise SetupError(f"--{flag} needs --mcp FILE")
     elif args.targets or args.scenarios:
@@ -62,8 +62,8 @@ def run(args: argparse.Namespace) -> int:
         raise SetupError("--mcp needs --model NAME")
     if args.model and args.targets:
         raise SetupError("--model is for the demo. Your own agent gets its model in code: Agent(..., model=...)")
-    if args.scenarios and (args.targets or args.model):
-        raise SetupError("--scenarios takes no target and no --model")
+    if args.scenarios and (args.targets or args.model or args.approver):
+        raise SetupError("--scenarios takes no target, no --model and no --approver")
     folders = [file.resolve().parent for file in map(target_file, args.targets) if file]
     note = SCENARIOS_NOTE if args.scenarios else "" if args.targets or args.model else SCRIPTED_NOTE
     return launch(build, args, watch=folders, note=note)
@@ -79,6 +79,12 @@ def build(args: argparse.Namespace) -> Server:
 
         # The inbox needs durable mode, so here it is on unless AGUI_DURABLE says otherwise.
         return Server(make_assistant(args, _model(args)), durable=None if os.environ.get("AGUI_DURABLE") else True)
+    server = _of_targets(args)
+    apply_approvers(args.approver, server._sources.values())
+    return server
+
+
+def _of_targets(args: argparse.Namespace) -> Server:
     if not args.targets:
         return Server(_demo(args))
     agents = [agent for target in args.targets for agent in load_target(target)]
