@@ -36,13 +36,13 @@ from agui.stores.base import Entry, Store
 class Stored:
     """All that durable mode keeps in one store."""
 
-    def __init__(self, store: Store, sealer: Sealer, policy: Policy, listeners: Listeners | None = None) -> None:
+    def __init__(self, store: Store, sealer: Sealer, policy: Policy, listeners: Listeners) -> None:
         self.store = store
         self.sealer = sealer
         self.policy = policy
         self.runs = RunRecords(store, policy)
         self.decisions = Decisions(store, policy, self.runs)
-        self.trail = Trail(store, self.decisions, listeners or Listeners())
+        self.trail = Trail(store, self.decisions, listeners)
         self.threads = Threads(store, policy, self.trail)
 
 

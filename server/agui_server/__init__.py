@@ -4,15 +4,16 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from agui._servable import Servable
-    from agui.durable.views import InboxItem
+    from agui.durable.views import DecidedBatch, InboxItem
     from agui.runtime.run import Caller
     from agui_server.app import Server
     from agui_server.errors import SetupError
 
-__all__ = ["Caller", "InboxItem", "Servable", "Server", "SetupError"]
+__all__ = ["Caller", "DecidedBatch", "InboxItem", "Servable", "Server", "SetupError"]
 
 _HOMES = {
     "Caller": "agui.runtime.run",
+    "DecidedBatch": "agui.durable.views",
     "InboxItem": "agui.durable.views",
     "Servable": "agui._servable",
     "Server": "agui_server.app",

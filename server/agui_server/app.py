@@ -33,7 +33,7 @@ from agui_server.sources import by_name, check_stateless
 from agui_server.streaming import EventStream
 
 if TYPE_CHECKING:
-    from agui.durable.views import InboxItem
+    from agui.durable.views import DecidedBatch, InboxItem
     from agui_server.durable.routes import AgentHandler, DurableRoutes
 
 Handler = Callable[[Request, Caller], Awaitable[Response]]
@@ -58,7 +58,8 @@ class Server:
     read from its AGUI_* variable. Raises `SetupError`, naming the setting, if one is bad.
 
     In durable mode, `load_caller` gives the `Caller` with an id, for a run that the inbox resumes, and `on_pause` is
-    called with each new inbox item. Either may be sync or async.
+    called with each new inbox item. `auditor` says whether a caller may read every decision, and `on_decision` is
+    called with each. Any of them may be sync or async.
     """
 
     def __init__(
@@ -67,6 +68,8 @@ class Server:
         authenticate: Authenticate | None = None,
         load_caller: Callable[[str], Caller | Awaitable[Caller | None] | None] | None = None,
         on_pause: "Callable[[InboxItem], object] | Callable[[JsonObject], object] | None" = None,
+        auditor: Callable[[Caller], object] | None = None,
+        on_decision: "Callable[[DecidedBatch], object] | Callable[[JsonObject], object] | None" = None,
         secret: str | Sequence[str] | None = None,
         store: str | Store | None = None,
         api_keys: str | Mapping[str, str] | None = None,
@@ -74,6 +77,16 @@ class Server:
         thread_retention: float | None = None,
         run_retention: float | None = None,
         detached_timeout: float | None = None,
+        history: Literal["client", "server"] | None = None,
+        auditors: str | Sequence[str] | None = None,
+        audit_retention: float | None = None,
+        webhook_url: str | None = None,
+        webhook_secret: str | Sequence[str] | None = None,
+        public_url: str | None = None,
+        jwt_jwks_url: str | None = None,
+        jwt_issuer: str | None = None,
+        jwt_audience: str | Sequence[str] | None = None,
+        jwt_roles_claim: str | None = None,
         dialect: Literal["auto", "standard", "tanstack"] | None = None,
         snapshots: bool | None = None,
         playground: bool | None = None,
@@ -99,6 +112,16 @@ class Server:
             thread_retention=thread_retention,
             run_retention=run_retention,
             detached_timeout=detached_timeout,
+            history=history,
+            auditors=auditors,
+            audit_retention=audit_retention,
+            webhook_url=webhook_url,
+            webhook_secret=webhook_secret,
+            public_url=public_url,
+            jwt_jwks_url=jwt_jwks_url,
+            jwt_issuer=jwt_issuer,
+            jwt_audience=jwt_audience,
+            jwt_roles_claim=jwt_roles_claim,
             dialect=dialect,
             snapshots=snapshots,
             playground=playground,
@@ -113,7 +136,7 @@ class Server:
         )
         if not settings.durable:
             check_stateless(self._sources.values())
-        self._authenticator = Authenticator(authenticate, settings.api_keys or {})
+        self._authenticator = Authenticator(authenticate, settings)
         keys, self._store = keys_and_store(settings)
         # uvicorn and gunicorn take their number of workers from this variable, and `agui serve` sets it.
         workers = os.environ.get("WEB_CONCURRENCY", "")
@@ -124,9 +147,12 @@ class Server:
             )
         runner = Runner(keys, self._store, snapshots=settings.snapshots)
         self._runs = Runs(runner, settings)
-        for name, function in (("load_caller", load_caller), ("on_pause", on_pause)):
+        auditing = {"auditor": auditor, "on_decision": on_decision}
+        for name, function in {"load_caller": load_caller, "on_pause": on_pause, **auditing}.items():
             if function is not None and not callable(function):
                 raise SetupError(f"{name} must be a function")
+            if function is not None and name in auditing and not settings.durable:
+                raise SetupError(f"{name} needs durable mode (AGUI_DURABLE=1, or durable=True)")
         self._durable: DurableRoutes | None = None
         if settings.durable:
             from agui_server.durable import routes
@@ -137,6 +163,8 @@ class Server:
                 authenticated=self._authenticator.required,
                 load_caller=load_caller,
                 on_pause=cast("Callable[[InboxItem], object] | None", on_pause),
+                auditor=auditor,
+                on_decision=cast("Callable[[DecidedBatch], object] | None", on_decision),
             )
         elif on_pause is not None:
             logger.warning("on_pause is called only in durable mode, which is off. Set AGUI_DURABLE=1.")
@@ -180,6 +208,8 @@ class Server:
             except StoreError as error:
                 # Not fatal: a store that is still starting must not keep its replicas down.
                 logger.warning("AGUI_STORE is not available, so no pause can be answered until it is: %s", error)
+        if self._durable:
+            self._durable.start(self._sources)
         yield
         await self.close()
 
@@ -249,6 +279,8 @@ class Server:
             await error_reply(error)(scope, receive, send)
 
     async def _answer(self, request: Request, handler: Handler, caller: Caller | None = None) -> Response:
+        if self._durable:
+            self._durable.start(self._sources)  # A mounted server has no lifespan.
         try:
             browsers.refuse_cross_site(request, self._settings)
             return await handler(request, caller or await self._identify(request))

@@ -1,18 +1,23 @@
 """Reads and checks the settings. Each comes from an argument, else its AGUI_* variable, else its default."""
 
+import base64
 import math
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
+from agui.runtime.who import Who
 from agui.stores import Store, open_store
 from agui_server.errors import SetupError
 from agui_server.logs import logger
 
 MIN_KEY_CHARACTERS = 32
+MIN_WEBHOOK_KEY_BYTES = 24
+MAX_AUDIT_YEARS = 100
 DIALECTS = ("auto", "standard", "tanstack")
 
 T = TypeVar("T")
@@ -53,10 +58,58 @@ def _seconds(value: object) -> float:
     return seconds
 
 
-def _dialect(value: object) -> str:
-    if (name := str(value).lower()) not in DIALECTS:
-        raise ValueError(f"must be one of {', '.join(DIALECTS)}, not {value!r}")
-    return name
+def _audit_seconds(value: object) -> float:
+    if (seconds := _seconds(value)) > MAX_AUDIT_YEARS * 366 * 86400:
+        raise ValueError(f"is in seconds, and must be at most {MAX_AUDIT_YEARS} years")
+    return seconds
+
+
+def _one_of(*choices: str) -> Callable[[object], str]:
+    def read(value: object) -> str:
+        if (name := str(value).lower()) not in choices:
+            raise ValueError(f"must be one of {', '.join(choices)}, not {value!r}")
+        return name
+
+    return read
+
+
+def _text(value: object) -> str:
+    if not isinstance(value, str) or not value.strip():
+        raise ValueError("must be text that is not empty")
+    return value.strip()
+
+
+def _texts(value: str | Iterable[str]) -> tuple[str, ...]:
+    if not (items := _items(value)):
+        raise ValueError("must not be empty")
+    return tuple(items)
+
+
+def _url(value: object) -> str:
+    url = _text(value)
+    with suppress(ValueError):
+        address = urlsplit(url)
+        if address.scheme in ("http", "https") and address.hostname and address.port != 0:
+            return url
+    raise ValueError("must be a URL that starts with https:// or http://")
+
+
+def _public_url(value: object) -> str:
+    if re.search(r"[?#@]", url := _url(value)):
+        raise ValueError("must have no query, fragment or credentials")
+    return url.rstrip("/")
+
+
+def _webhook_keys(value: str | Iterable[str]) -> tuple[bytes, ...]:
+    with suppress(ValueError):
+        texts = [text.removeprefix("whsec_") for text in _texts(value)]
+        keys = tuple(base64.b64decode(text + "=" * (-len(text) % 4), validate=True) for text in texts)
+        if min(map(len, keys)) >= MIN_WEBHOOK_KEY_BYTES:
+            return keys
+    raise ValueError(
+        f"must be whsec_ and the base64 of at least {MIN_WEBHOOK_KEY_BYTES} bytes. "
+        "Make one with: echo whsec_$(openssl rand -base64 32)"
+    )
 
 
 def _secret(value: str | Iterable[str]) -> tuple[str, ...]:
@@ -130,7 +183,17 @@ class Settings:
     thread_retention: float = _setting(_seconds, 30 * 24 * 3600.0)
     run_retention: float = _setting(_seconds, 3600.0)
     detached_timeout: float = _setting(_seconds, 600.0)
-    dialect: str = _setting(_dialect, "auto")
+    history: str = _setting(_one_of("client", "server"), "client")
+    auditors: Who | None = _setting(Who.parse, None)  # noqa: RUF009
+    audit_retention: float | None = _setting(_audit_seconds, None)
+    webhook_url: str | None = _setting(_url, None, secret=True)
+    webhook_secret: tuple[bytes, ...] | None = _setting(_webhook_keys, None, secret=True)
+    public_url: str | None = _setting(_public_url, None)
+    jwt_jwks_url: str | None = _setting(_url, None)
+    jwt_issuer: str | None = _setting(_text, None)
+    jwt_audience: tuple[str, ...] | None = _setting(_texts, None)
+    jwt_roles_claim: str = _setting(_text, "roles")
+    dialect: str = _setting(_one_of(*DIALECTS), "auto")
     snapshots: bool = _setting(_flag, True)
     playground: bool = _setting(_flag, False)
     cors_origins: tuple[str, ...] = _setting(_origins, ())
@@ -159,7 +222,35 @@ def read_settings(**arguments: object) -> Settings:
             except TypeError:
                 raise SetupError(f"{name} cannot be of type {type(value).__name__}") from None
     _warn_of_misspelt_variables()
-    return Settings(**values)
+    settings = Settings(**values)
+    _check_combinations(settings)
+    return settings
+
+
+_NEEDS = {
+    "auditors": ["durable"],
+    "audit_retention": ["durable"],
+    "history": ["durable"],
+    "webhook_url": ["webhook_secret", "durable"],
+    "webhook_secret": ["webhook_url"],
+    "jwt_jwks_url": ["jwt_issuer", "jwt_audience"],
+    "jwt_issuer": ["jwt_jwks_url"],
+    "jwt_audience": ["jwt_jwks_url"],
+    "jwt_roles_claim": ["jwt_jwks_url"],
+}
+"""A setting that is not at its default, and those without which it would not do what it says."""
+
+
+def _check_combinations(settings: Settings) -> None:
+    defaults = Settings()
+    for name, needed in _NEEDS.items():
+        missing = [other for other in needed if not getattr(settings, other)]
+        if missing and getattr(settings, name) != getattr(defaults, name):
+            raise SetupError(f"{_both_names(name)} needs {' and '.join(map(_both_names, missing))}")
+
+
+def _both_names(name: str) -> str:
+    return "durable mode (AGUI_DURABLE=1, or durable=True)" if name == "durable" else f"{_variable(name)} ({name}=)"
 
 
 def _variable(name: str) -> str:

@@ -14,7 +14,6 @@ from agui.protocol.wire import JsonObject, ResumeEntry
 from agui.runtime.run import Caller
 from agui.runtime.source import Source
 from agui_server.durable import reading
-from agui_server.durable.decisions import DecisionRoutes
 from agui_server.durable.streams import Streams
 from agui_server.errors import HttpError
 from agui_server.replies import json_reply
@@ -29,7 +28,6 @@ class InboxRoutes:
         self._streams = streams
         self._settings = settings
         self._load_caller = load_caller
-        self.list_decisions = DecisionRoutes(stored.decisions, []).list_decisions
 
     async def list_interrupts(self, request: Request, caller: Caller, source: Source) -> Response:
         pairs = request.query_params.multi_items()

@@ -1,6 +1,6 @@
 """Durable mode, as the server uses it."""
 
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import contextmanager
 
 from starlette.requests import Request
@@ -10,22 +10,26 @@ from agui.durable.history import Stored
 from agui.durable.inbox import LoadCaller
 from agui.durable.records import DurableError, Policy
 from agui.durable.service import Durable, OnPause
+from agui.durable.trail import Listeners, OnDecision
+from agui.durable.webhooks import Webhook
 from agui.protocol.wire import RunInput
 from agui.runtime.run import Caller
 from agui.runtime.source import Source
 from agui_server.browsers import is_loopback
+from agui_server.durable.decisions import Auditor, DecisionRoutes
 from agui_server.durable.grants import GrantRoutes
 from agui_server.durable.inbox import InboxRoutes
 from agui_server.durable.reading import as_http_error
 from agui_server.durable.streams import Streams
 from agui_server.durable.threads import ThreadRoutes, routable_path
-from agui_server.errors import HttpError
+from agui_server.errors import HttpError, SetupError
 from agui_server.runs import Runs
 from agui_server.settings import Settings
 
 AgentHandler = Callable[[Request, Caller, Source], Awaitable[Response]]
 
 _LAST_WRITES_SECONDS = 2.0
+_LAST_MESSAGES_SECONDS = 0.5
 _PROXY_HEADERS = ("forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip", "via")
 
 
@@ -40,18 +44,36 @@ class DurableRoutes:
         authenticated: bool,
         load_caller: LoadCaller | None,
         on_pause: OnPause | None,
+        auditor: Auditor | None,
+        on_decision: OnDecision | None,
     ) -> None:
         policy = Policy(
             thread_retention=settings.thread_retention,
             run_retention=settings.run_retention,
             detached_timeout=settings.detached_timeout,
+            audit_retention=settings.audit_retention,
         )
-        self.durable = Durable(Stored(runs.runner.store, runs.runner.sealer, policy), on_pause)
+        auditors = [rule for rule in (auditor, settings.auditors) if rule is not None]
+        if auditors and not authenticated:
+            ways = "AGUI_JWT_JWKS_URL, AGUI_API_KEYS or authenticate"
+            raise SetupError(f"Auditors need authentication, or everyone is one caller. Add {ways}.")
+        url, keys = settings.webhook_url, settings.webhook_secret
+        listeners = Listeners(
+            audited=bool(auditors or settings.audit_retention or on_decision),
+            on_decision=on_decision,
+            webhook=Webhook(url, keys, settings.public_url) if url and keys else None,
+        )
+        self.durable = Durable(Stored(runs.runner.store, runs.runner.sealer, policy, listeners), on_pause)
+        self._decisions = DecisionRoutes(self.durable.stored.decisions, auditors)
         self.streams = Streams(self.durable, runs, settings)
         self._threads = ThreadRoutes(self.durable.stored, runs, settings)
         self._grants = GrantRoutes(runs.runner.store)
         self._inbox = InboxRoutes(self.durable.stored, self.streams, settings, load_caller)
         self._authenticated = authenticated
+
+    def start(self, agents: Iterable[str]) -> None:
+        """Take up the outbox, unless that has been done."""
+        self.durable.stored.trail.outbox.start(agents)
 
     async def post(self, request: Request, caller: Caller, source: Source, run_input: RunInput) -> Response:
         with _as_http():
@@ -79,7 +101,7 @@ class DurableRoutes:
             ("POST", "/interrupts/{interruptId}", inbox.answer_interrupt),
             ("GET", "/grants", self._grants.list_grants),
             ("DELETE", "/grants/{grantId}", self._grants.revoke_grant),
-            ("GET", "/decisions", inbox.list_decisions),
+            ("GET", "/decisions", self._decisions.list_decisions),
         ]
         return [
             ("GET", "", self.get),
@@ -99,6 +121,7 @@ class DurableRoutes:
 
     async def close(self) -> None:
         await self.durable.close(_LAST_WRITES_SECONDS)
+        await self.durable.stored.trail.close(_LAST_MESSAGES_SECONDS)
 
 
 @contextmanager

@@ -10,6 +10,7 @@ from starlette.responses import Response
 from agui.dialects import choose_wire
 from agui.dialects.wire import Wire
 from agui.durable import history
+from agui.durable.own_history import own_history
 from agui.durable.replay import Replay, Write
 from agui.durable.runs import RunRecord
 from agui.durable.service import Durable
@@ -64,6 +65,8 @@ class Streams:
             messages = (
                 await history.with_stored_history(stored, scope, run_input) if wire.pages else run_input["messages"]
             )
+            if self._settings.history == "server":
+                messages = await own_history(stored, scope, messages, run_input["resume"])
             record, is_new = await stored.runs.register(scope, run_input)
         except StoreError as error:
             if not run_input["resume"]:
