@@ -78,7 +78,8 @@ class Reconciled:
     def _true_call(self, ours: ToolCall, theirs: Call) -> ToolCall:
         tracked = self._tracker.calls.get(ours["id"])
         shown = tracked.call if tracked else theirs._replace(arguments=ours["function"]["arguments"])
-        if is_broken(theirs) or (tracked and not tracked.streamed):
+        # Nobody has approved a held call's arguments, so ones that were lost may still be put in.
+        if is_broken(theirs) or (tracked and not tracked.streamed and (tracked.answer or not is_broken(shown))):
             return ours
         if tracked is None:
             shown = theirs if is_broken(shown) else shown

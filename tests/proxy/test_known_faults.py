@@ -65,6 +65,13 @@ async def test_calls_that_a_subgraph_never_streamed_each_get_their_own_result(la
     assert [one["role"] for one in thread.messages[1:5]] == ["assistant", "tool", "tool", "assistant"]
 
 
+async def test_a_held_call_of_a_subgraph_gets_the_arguments_that_were_lost(lab):
+    thread = await lab.thread("langgraph-subgraph")
+    await thread.send("T split:head lookup refund:20")
+    await thread.resume(APPROVE)
+    assert arguments(thread) == [{"order_id": "A1"}, {"order_id": "A1", "amount": 20}]
+
+
 async def test_a_routers_call_is_neither_pending_nor_kept(lab):
     thread = await lab.thread("langgraph-router")
     assert ((await thread.send("hello")).outcome, thread.calls) == ({"type": "success"}, [])

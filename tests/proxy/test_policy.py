@@ -11,6 +11,7 @@ from pydantic_ai.toolsets import FunctionToolset
 
 from agui import Approval
 from agui.proxy import Remote, adapt
+from agui_server import Server
 from tests.durable.people import durable
 from tests.proxy.thread import APPROVE, Thread, edit, over_http
 from tests.release.released import released_path
@@ -179,6 +180,8 @@ def test_what_cannot_be_enforced_is_refused_at_the_start():
     for rule, words in ((Approval(approve_payload=str), "payload"), (Approval(when=lambda ctx: True), "ctx")):
         with pytest.raises((TypeError, ValueError), match=words):
             Remote("http://127.0.0.1/", approvals={"*": rule})
+    with pytest.raises(ValueError, match="durable"):
+        Server(Remote("http://127.0.0.1/", approvals={"*": Approval(approver=is_manager, count=2)}))
 
 
 async def test_the_command_takes_approvers_and_the_release_refuses_its_pauses(lab, tmp_path):
