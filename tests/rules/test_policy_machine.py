@@ -19,11 +19,10 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition,
 from agui import Agent, Approval, Context
 from agui.models import ScriptedModel, ToolCall
 from agui.stores import MemoryStore
-from agui_server import Server
 from tests.rules.clock import Clock
 from tests.rules.desk import Deploy
 from tests.rules.facts import MANAGER, REQUESTER, STRANGER, Facts
-from tests.rules.process import KEYS, Connection, Process
+from tests.rules.process import KEYS, Process
 from tests.rules.test_machine import BACK, EXAMPLES, MISHAPS, SEED
 
 APPROVERS = {"wire": {REQUESTER, MANAGER, STRANGER}, "refund": {MANAGER}, "audit": {STRANGER}, "tip": {REQUESTER}}
@@ -63,7 +62,7 @@ class Record:
 
 
 class Bank:
-    """The world of this machine. `Process` needs its facts, clock, store, dialect and `spawn`."""
+    """The world of this machine. `Process` needs its facts, clock, store, dialect, `make_agent` and `spawn`."""
 
     dialect = "standard"
 
@@ -72,10 +71,16 @@ class Bank:
         self.seen = []
         """Each batch as the requester's inbox ever listed it."""
         self.thread, self._numbers, self._tasks, self._clients = "main", count(), [], []
+        self._processes = []
         self._process = self._start()
 
     def _start(self):
-        process = Process(self, Deploy())
+        self._processes.append(Process(self, Deploy()))
+        return self._processes[-1]
+
+    def make_agent(self, deploy):
+        """For the process that is starting."""
+        number = len(self._processes)
 
         def think(request):
             last = request.messages[-1]
@@ -85,12 +90,12 @@ class Bank:
         def add(tool, approval):
             @agent.tool(name=tool, approval=approval)
             async def act(ctx: Context, ref: int, amount: int) -> str:
-                await process.step()
+                await self._processes[number].step()
                 by, now = set(ctx.approval.approved_by), self.clock.now()
                 self.record.starts.append(SimpleNamespace(tool=tool, ref=ref, amount=amount, by=by, at=now))
                 self.facts.calls.append(SimpleNamespace(starts=self.record.starts[-1:]))
                 await asyncio.sleep(1)
-                await process.step()
+                await self._processes[number].step()
                 return f"done for {amount}"
 
         agent = Agent("desk", model=ScriptedModel(think))
@@ -98,9 +103,7 @@ class Bank:
         add("refund", Approval(approver=lambda caller: caller.id == MANAGER))
         add("audit", Approval(approver=lambda caller: caller.id == STRANGER))
         add("tip", Approval(remember="caller", expires_in=GRANT_SECONDS))
-        options = {"secret": "the key that all of these processes share", "api_keys": KEYS, "playground": False}
-        process.server = Server(agent, store=Connection(process, self.store), durable=True, **options)
-        return process
+        return agent
 
     def spawn(self, coroutine):
         self._tasks.append(asyncio.ensure_future(coroutine))
