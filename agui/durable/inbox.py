@@ -56,6 +56,7 @@ class Resumption:
     request: RunInput
     caller: Caller
     wire: Wire
+    pause: str
     inbox_ids: Mapping[str, str]
     """By seal."""
 
@@ -124,13 +125,22 @@ class Inbox:
             token = self._token(record, index, _unedited(entry["interruptId"])[1])
             request["resume"].append({**entry, "interruptId": token})
             inbox_ids[token] = entry["interruptId"]
-        return Resumption(request=request, caller=caller, wire=wire, inbox_ids=inbox_ids)
+        return Resumption(request=request, caller=caller, wire=wire, pause=record.key, inbox_ids=inbox_ids)
 
     def _token(self, record: PauseRecord, index: int, shown: str) -> str:
         """The interrupt's seal, saying which edit its answerer was shown."""
         sealer, token = self._stored.sealer, record.interrupts[index]["id"]
         seal = sealer.open(token, record.scope)
         return sealer.seal(replace(seal, shown=shown), record.scope) if seal and seal.shown != shown else token
+
+    async def repetition(self, record: PauseRecord, resume: Sequence[ResumeEntry]) -> Resumption | None:
+        """For answers that were accepted before. None if their requester cannot be brought back as they were."""
+        caller = await self._requester(record)
+        if caller is None or (record.had_deps and self._load_caller is None):
+            return None
+        request, wire = await consistently(partial(self._request, record))
+        request["resume"] = list(resume)
+        return Resumption(request=request, caller=caller, wire=wire, pause=record.key, inbox_ids={})
 
     async def _needs_answer(self, record: PauseRecord, standing: Standing) -> bool:
         if standing.state is State.CLAIMED and standing.closed:

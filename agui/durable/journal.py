@@ -140,9 +140,11 @@ class DurableJournal(Journal):
             message = f"The thread is larger than the limit of {MAX_THREAD_BYTES:,} bytes. Start a new one."
             raise RunFailure(message, code="thread-too-large")
         change |= await self._deciding(run, decided)
+        succeeds_owner = waiting is not None and waiting.taker is not None and waiting.taker == thread.owner
         if waiting and not taken:
             waiting.taker = run.run_id
-        self._on_the_side = self._from_inbox and paused is not None and paused.id != thread.checkpoint
+        is_behind = paused is not None and paused.id != thread.checkpoint and not succeeds_owner
+        self._on_the_side = self._from_inbox and is_behind
         if not self._on_the_side:
             change |= await self._leave_behind(run, draft)
             draft.take(content)

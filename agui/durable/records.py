@@ -1,6 +1,7 @@
 """What durable mode stores, version 1. A name holds only digests, so no caller can spell another's.
 
 run:<run>, alive:<run>, stop:<run>, watched:<run>   a run, its lease, a request to cancel it, and a reader's presence
+accepted:<run>, taking:<run>                        the inbox's answers that it carries out; a replica's turn to retry
 events:<run>                                        its log
 thread:<thread>, page:<thread>:<digest>             a thread's head, and its content
 paged:<thread>                                      its client loads pages, and sends only new messages
@@ -11,7 +12,7 @@ kept:<pause>, outcome:<pause>                       that detail, under an audit 
 open:<pause>, ended:<pause>                         a batch whose end is yet to be told, and one whose end has been
 job:<job>                                           work in the outbox
 
-Indexes: runs:<thread>, threads:<agent and caller>, inbox:<agent[ and thread id]>, decided:<agent and caller>,
+Indexes: accepted, runs:<thread>, threads:<agent and caller>, inbox:<agent[ and thread id]>, decided:<agent and caller>,
 audit:<agent>, decisions:<thread> and outbox:<queue>.
 """
 

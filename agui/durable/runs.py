@@ -106,6 +106,9 @@ class RunRecords:
     async def ask_to_stop(self, key: str) -> None:
         await self._store.write({f"stop:{key}": _STOP})
 
+    async def was_asked_to_stop(self, key: str) -> bool:
+        return await self._store.get([f"stop:{key}"]) != [None]
+
     async def erase(self, scope: Scope, *, since: int, also: Collection[str] = ()) -> None:
         """Stop a thread's later runs and delete their events. Their ids stay taken."""
         async for members in records.scan(self._store, _index(scope)):

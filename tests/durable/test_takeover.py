@@ -5,13 +5,16 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from agui import Agent, Context
+from agui import Agent, Approval, Caller, Context
 from agui.durable import hearing, runs, service
 from agui.ledger import step
 from agui.models import ScriptedModel, ToolCall
 from agui.stores import Entry, MemoryStore, StoreError
+from agui_server.durable import takeover
 from tests.durable.people import durable, eventually
+from tests.durable.replicas import call, replicas
 from tests.server.wire import ask, events_of
+from tests.support.serving import wait_until
 
 
 class Line(MemoryStore):
@@ -34,6 +37,7 @@ class Line(MemoryStore):
 
 @pytest.fixture
 def short_leases(monkeypatch):
+    monkeypatch.setattr(takeover, "LOOK_SECONDS", 0.1)
     monkeypatch.setattr(step, "LEASE_SECONDS", 1.0)
     monkeypatch.setattr(step, "RENEW_SECONDS", 0.1)
     monkeypatch.setattr(service, "_RENEW_SECONDS", 0.1)
@@ -70,6 +74,81 @@ async def two(agent, **options):
             yield one, b
         finally:
             one.store.cut, one.store.cut_at = False, None
+
+
+async def last_words(person, thread):
+    restored = await person.get(f"/threads/{thread}")
+    return restored["messages"][-1].get("content") if "activeRun" not in restored else None
+
+
+async def accepted_and_cut_off(one, approvers=("manager",)):
+    """The answer is claimed, and the line is cut before its call can start."""
+    body = ask("pay")
+    await one.ann.call("POST", "", body)
+    one.store.cut_at = "lease:"
+    for name in approvers:
+        (item,) = await getattr(one, name).inbox()
+        reply = await getattr(one, name).decide(item)
+        assert reply.status_code == 202, reply.text
+    return body["threadId"], reply.json().get("runId")
+
+
+MANAGER = Approval(approver=lambda caller: caller.id == "manager")
+
+
+async def test_a_call_that_had_not_started_is_run_by_another_replica(short_leases):
+    desk = Desk(MANAGER)
+    async with two(desk.agent, load_caller=lambda name: Caller(name, deps="db")) as (one, other):
+        thread, _ = await accepted_and_cut_off(one)
+        await eventually(lambda: last_words(other.ann, thread))
+        assert await last_words(other.ann, thread) == "Saw: paid A"
+        assert await other.manager.inbox() == []
+        await eventually(lambda: is_forgotten(other.store))
+    assert desk.ran == [("A", "db", "manager")]
+
+
+async def test_the_last_of_several_votes_is_taken_up_too(short_leases):
+    desk = Desk(Approval(approver=lambda caller: caller.id != "ann", count=2))
+    async with two(desk.agent) as (one, other):
+        thread, _ = await accepted_and_cut_off(one, ("bob", "manager"))
+        assert await eventually(lambda: last_words(other.ann, thread)) == "Saw: paid A"
+    assert desk.ran == [("A", None, "manager")]
+
+
+async def is_forgotten(store):
+    return not await store.members("accepted")
+
+
+@pytest.mark.parametrize("why", ["cancelled", "requester gone", "loader fails"])
+async def test_a_call_that_cannot_go_on_is_reported_as_not_run(short_leases, monkeypatch, why):
+    monkeypatch.setattr("agui.durable.accepted._TURN", Entry(b"1", 0.3))
+    desk, people = Desk(MANAGER), {"ann": Caller("ann")}
+    async with two(desk.agent, load_caller=people.get if why == "requester gone" else people.__getitem__) as pair:
+        one, other = pair
+        thread, run = await accepted_and_cut_off(one)
+        if why == "cancelled":
+            await other.ann.call("POST", "/cancel", {"runId": run})
+        else:
+            people.clear()
+        assert (await eventually(lambda: last_words(other.ann, thread))).startswith("Not run")
+        one.store.cut, one.store.cut_at = False, None
+    assert desk.ran == []
+
+
+def test_the_outcome_of_a_call_whose_process_was_killed_reaches_the_chat(tmp_path):
+    with replicas("redis", tmp_path) as pair:
+        body = ask("refund A")
+        call(pair.one, "POST", "shop", body)
+        (item,) = call(pair.one, "GET", "shop/interrupts", who="manager").json()["interrupts"]
+        pair.touch("hold-A")
+        yes = {"status": "resolved", "payload": True}
+        assert call(pair.one, "POST", f"shop/interrupts/{item['id']}", yes, "manager").status_code == 202
+        wait_until(lambda: pair.notes("ran"))
+        pair.one.kill()
+        wait_until(
+            lambda: "Result: Outcome unknown" in call(pair.other, "GET", f"shop/threads/{body['threadId']}").text
+        )
+        assert pair.notes("ran") == ["A"]
 
 
 @pytest.mark.parametrize("lease", ["cancelling", "ended"])

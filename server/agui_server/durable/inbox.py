@@ -5,6 +5,7 @@ import asyncio
 from starlette.requests import Request
 from starlette.responses import Response
 
+from agui.durable.accepted import AcceptedAnswers
 from agui.durable.history import Stored
 from agui.durable.inbox import Filter, Inbox, LoadCaller
 from agui.durable.views import Resumed, Voted
@@ -48,6 +49,7 @@ class InboxRoutes:
         resume = await self._inbox(caller, source).resumption(interrupt_id, entries)
         scope = Scope(source.name, resume.caller.id, resume.request["threadId"])
         record, _ = await self._stored.runs.register(scope, resume.request)
+        await AcceptedAnswers(self._stored).note(record, resume.pause, resume.request["resume"])
         # The approver's credentials must not reach the requester's tools or upstream. Only the trace goes on.
         headers = {name: request.headers[name] for name in ("traceparent", "tracestate") if name in request.headers}
         feed = self._streams.start(

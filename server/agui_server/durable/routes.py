@@ -1,6 +1,6 @@
 """Durable mode, as the server uses it."""
 
-from collections.abc import Awaitable, Callable, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager
 
 from starlette.requests import Request
@@ -21,6 +21,7 @@ from agui_server.durable.grants import GrantRoutes
 from agui_server.durable.inbox import InboxRoutes
 from agui_server.durable.reading import as_http_error
 from agui_server.durable.streams import Streams
+from agui_server.durable.takeover import Takeover
 from agui_server.durable.threads import ThreadRoutes, routable_path
 from agui_server.errors import HttpError, SetupError
 from agui_server.runs import Runs
@@ -69,11 +70,13 @@ class DurableRoutes:
         self._threads = ThreadRoutes(self.durable.stored, runs, settings)
         self._grants = GrantRoutes(runs.runner.store)
         self._inbox = InboxRoutes(self.durable.stored, self.streams, settings, load_caller)
+        self._takeover = Takeover(self.durable.stored, self.streams, load_caller)
         self._authenticated = authenticated
 
-    def start(self, agents: Iterable[str]) -> None:
-        """Take up the outbox, unless that has been done."""
+    def start(self, agents: Mapping[str, Source]) -> None:
+        """Take up the outbox and the answers of dead replicas, unless that has been done."""
         self.durable.stored.trail.outbox.start(agents)
+        self._takeover.start(agents)
 
     async def post(self, request: Request, caller: Caller, source: Source, run_input: RunInput) -> Response:
         with _as_http():
@@ -120,6 +123,7 @@ class DurableRoutes:
         return guarded
 
     async def close(self) -> None:
+        await self._takeover.stop()
         await self.durable.close(_LAST_WRITES_SECONDS)
         await self.durable.stored.trail.close(_LAST_MESSAGES_SECONDS)
 
