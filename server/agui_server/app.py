@@ -329,8 +329,9 @@ class Server:
     async def _resume(self, request: Request, caller: Caller) -> Response:
         return await self._run(request, caller, self._source(request.path_params["name"]), must_resume=True)
 
-    async def _capabilities(self, request: Request, _: Caller) -> Response:
-        return json_reply(discovery.describe_capabilities(self._source(request.path_params["name"]), self._settings))
+    async def _capabilities(self, request: Request, caller: Caller) -> Response:
+        source = self._source(request.path_params["name"])
+        return json_reply(await discovery.describe_capabilities(source, caller, self._settings))
 
     async def _list_agents(self, request: Request, _: Caller) -> Response:
         return json_reply(discovery.list_agents(self._sources, self._settings, request.scope.get("root_path", "")))

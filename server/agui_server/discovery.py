@@ -6,6 +6,7 @@ from urllib.parse import quote
 from typing_extensions import TypedDict
 
 from agui.protocol.wire import JsonObject
+from agui.runtime.run import Caller
 from agui.runtime.source import Source
 from agui_server.settings import Settings
 
@@ -40,13 +41,13 @@ def list_agents(sources: Mapping[str, Source], settings: Settings, root_path: st
     return {"agents": agents, "durable": settings.durable}
 
 
-def describe_capabilities(source: Source, settings: Settings) -> JsonObject:
+async def describe_capabilities(source: Source, caller: Caller, settings: Settings) -> JsonObject:
     """What the server gives every source, with what this source declares laid over it."""
     document: JsonObject = {
         "identity": {"name": source.name, **({"description": source.description} if source.description else {})},
         "humanInTheLoop": {"supported": True, "interrupts": True},
     }
-    for section, declared in source.capabilities().items():
+    for section, declared in (await source.capabilities_for(caller)).items():
         document[section] = {**document.get(section, {}), **declared}
     if settings.durable:
         document["state"] = {**document.get("state", {}), "persistentState": True}

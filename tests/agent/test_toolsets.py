@@ -2,12 +2,14 @@ import asyncio
 import functools
 from contextlib import asynccontextmanager
 
+import httpx
 import pytest
 
 from agui import Agent, Approval, Caller, Context, Tool, Toolset
 from agui.client import RunError
 from agui.models import ScriptedModel, ToolCall
 from agui.testing import TestClient
+from agui_server import Server
 
 AMOUNT = {
     "type": "object",
@@ -238,3 +240,28 @@ async def test_a_question_may_have_a_json_schema():
     assert (await chat.send("Go")).interrupts[0].response_schema == AMOUNT
     assert refusal(await chat.answer({"amount": 101})) == "invalid-payload"
     assert results(await chat.answer({"amount": 7})) == ['{"amount":7}']
+
+
+async def test_capabilities_list_only_what_the_caller_has():
+    class ForAnn(Shelf):
+        async def tools(self, ctx):
+            return await super().tools(ctx) if ctx.deps == "ANN" else []
+
+    @asynccontextmanager
+    async def session(caller):
+        yield caller.id.upper()
+
+    tools = [
+        Tool(lambda: 1, name="plain"),
+        Tool(lambda: 1, name="gold", enabled=lambda ctx: ctx.deps == "BOB"),
+        ForAnn(),
+    ]
+    agent, keys = Agent("desk", calling(), deps=session, tools=tools), {"ann": "a" * 32, "bob": "b" * 32}
+    server, listed = Server(agent, api_keys=keys, secret="s" * 40, store="memory://"), {}
+    async with httpx.AsyncClient(transport=httpx.ASGITransport(server), base_url="http://localhost") as http:
+        for name, key in keys.items():
+            reply = await http.get("/agents/desk/capabilities", headers={"Authorization": f"Bearer {key}"})
+            listed[name] = [tool["name"] for tool in reply.json()["tools"]["items"]]
+    await server.close()
+    assert listed == {"ann": ["plain", "pay"], "bob": ["plain", "gold"]}
+    assert [tool["name"] for tool in agent.capabilities()["tools"]["items"]] == ["plain"]

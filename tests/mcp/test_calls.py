@@ -7,10 +7,12 @@ import sys
 
 import pytest
 
-from agui import Approval, Caller
+from agui import Agent, Approval, Caller
 from agui.client import RunError
 from agui.mcp import MCP
-from tests.mcp.rig import TILL, call, is_alive, offered, other_tab, refusal, result, until
+from agui_server import Server
+from agui_server.errors import SetupError
+from tests.mcp.rig import TILL, call, is_alive, obedient, offered, other_tab, refusal, result, until
 
 both_revisions = pytest.mark.parametrize("legacy", [False, True], ids=["new", "old"])
 
@@ -177,6 +179,8 @@ async def test_only_names_that_clash_get_their_servers_name(desk, till):
 
 async def test_two_people_must_approve(desk, till):
     server = MCP(till.url, approval={"pay": Approval(approver=lambda caller: caller.id != "anonymous", count=2)})
+    with pytest.raises(SetupError, match="durable"):
+        Server(Agent("desk", obedient(), tools=[server]), secret="s" * 40, store="memory://")
     chat, _ = desk(server)
     await call(chat, "pay", amount=5)
     effects = []

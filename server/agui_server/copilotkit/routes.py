@@ -46,7 +46,11 @@ class CopilotKitRoutes:
     async def info(self, request: Request, caller: Caller) -> Response:
         settings = self._settings
         agents = {
-            name: {"name": name, "description": it.description, "capabilities": describe_capabilities(it, settings)}
+            name: {
+                "name": name,
+                "description": it.description,
+                "capabilities": await describe_capabilities(it, caller, settings),
+            }
             for name, it in self._sources.items()
         }
         threads = {"list": settings.durable, "inspect": False, "mutations": False, "realtimeMetadata": False}
