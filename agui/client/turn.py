@@ -1,5 +1,6 @@
 """One request's stream, read into what came of it."""
 
+import logging
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, cast
@@ -12,12 +13,14 @@ from agui.protocol.fold import Fold
 from agui.protocol.messages import ToolCall
 from agui.protocol.ordering import OrderError, StreamState
 from agui.protocol.outcomes import TokenUsage
-from agui.protocol.reading import EventError, UnknownEvent, event_to_wire
+from agui.protocol.reading import EventError, event_to_wire
 
 if TYPE_CHECKING:
     from agui.protocol.events import Event
 
-_OUTCOMES = ("success", "interrupt", "cancelled")
+_MAX_WARNINGS = 20
+
+log = logging.getLogger("agui.client")
 
 
 @dataclass(kw_only=True)
@@ -61,6 +64,10 @@ class TurnReader:
     """Checks a stream and folds it. It reads on past `RUN_FINISHED`, which an error or another run may follow."""
 
     def __init__(self, request: wire.RunInput) -> None:
+        from agui.protocol.unknown import UnknownParts  # With the event models, which are slow to build.
+
+        self._unknown = UnknownParts(self._warn, "unknown-outcome")
+        self._dropped: set[str] = set()
         self.fold = Fold(request["messages"], request.get("state"))
         self.finished: wire.Event | None = None
         self.error: wire.Event | None = None
@@ -72,7 +79,7 @@ class TurnReader:
     def feed(self, received: object) -> list[wire.Event]:
         """The events that one frame stands for: none if its type is unknown, and several for a chunk."""
         try:
-            events = self._chunks.feed(event_to_wire(_without_unknown_outcome(received)))
+            events = self._known(received)
             for event in events:
                 self._order.feed(event)
                 self.fold.apply(event)
@@ -82,12 +89,24 @@ class TurnReader:
                     self.finished = event
                 elif event["type"] == "RUN_ERROR":
                     self.error = event
-        except UnknownEvent:
-            return []
         except (EventError, OrderError) as error:
             raise StreamError(f"The stream broke the protocol: {error}") from error
         self._events += events
         return events
+
+    def _known(self, received: object) -> list[wire.Event]:
+        if not (isinstance(received, dict) and isinstance(received.get("type"), str)):
+            return self._chunks.feed(event_to_wire(received))
+        if (known := self._unknown.without(received)) is None:
+            return []
+        event = event_to_wire(known)
+        self._unknown.notice_fields(known, event)
+        return self._chunks.feed(event)
+
+    def _warn(self, what: str) -> None:
+        if what not in self._dropped and len(self._dropped) < _MAX_WARNINGS:
+            self._dropped.add(what)
+            log.warning("dropped the %s, which AG-UI 1.0 does not have", what)
 
     def end(self) -> Turn:
         if self._order.phase not in ("finished", "failed"):
@@ -130,12 +149,3 @@ class TurnReader:
             ids = [start["toolCallId"] for start in started if start["toolCallName"] in self._frontend_tools]
             ids = [call_id for call_id in ids if call_id not in settled]
         return [ToolCall.model_validate(calls[call_id]) for call_id in dict.fromkeys(ids) if call_id in calls]
-
-
-def _without_unknown_outcome(event: object) -> object:
-    """An outcome from a later version reads as none, as it does in the reference client."""
-    if isinstance(event, dict) and event.get("type") == "RUN_FINISHED" and isinstance(event.get("outcome"), dict):
-        kind = event["outcome"].get("type")
-        if isinstance(kind, str) and kind not in _OUTCOMES:
-            return event | {"outcome": None}
-    return event

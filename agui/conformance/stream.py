@@ -1,5 +1,6 @@
 """Checks a stream as its bytes arrive: SSE or JSON Lines."""
 
+import re
 from collections.abc import Iterator
 from typing import Literal
 
@@ -13,10 +14,13 @@ MAX_FRAME_CHARACTERS = 10 * 1024 * 1024
 
 _BOM = b"\xef\xbb\xbf"
 _OPENING_BYTES = 1024
+_MAX_PREAMBLE_BYTES = 16 * 1024
+_COMMENT = (b"#", b"//", b":")
+_LEADING_COMMENTS = re.compile(rb"(?:\s*(?:#|/|:)[^\r\n]*)*\s*")
 
 
 class _LineDecoder:
-    """JSON Lines, behind the interface of `SSEDecoder`."""
+    """JSON Lines, behind the interface of `SSEDecoder`. People add comment lines to such files."""
 
     def __init__(self) -> None:
         self._pending = bytearray()
@@ -29,7 +33,7 @@ class _LineDecoder:
         self._pending += rest
         if len(self._pending) > DEFAULT_MAX_FRAME_BYTES:
             raise FrameTooLarge(DEFAULT_MAX_FRAME_BYTES)
-        return [Frame(line) for line in lines if line.strip()]
+        return [Frame(line) for line in lines if line.strip() and not line.lstrip().startswith(_COMMENT)]
 
     def end(self) -> list[Frame]:
         return self.feed(b"\n")
@@ -62,9 +66,10 @@ class StreamChecker:
         if self._decoder is None:
             chunk = self._undecided = self._undecided + chunk
             start = chunk.removeprefix(_BOM).lstrip()
-            if len(chunk) < _OPENING_BYTES and (not start or _BOM.startswith(chunk)):
+            first = _LEADING_COMMENTS.sub(b"", start, count=1)
+            if len(chunk) < _MAX_PREAMBLE_BYTES and (not first or _BOM.startswith(chunk)):
                 return
-            is_json = start[:1] in (b"{", b"[")
+            is_json = first[:1] in (b"{", b"[")
             self._decoder, chunk = (_LineDecoder(), start) if is_json else (SSEDecoder(), chunk)
         try:
             for frame in self._frames(self._decoder, chunk):

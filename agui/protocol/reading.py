@@ -55,6 +55,7 @@ def read_input(body: bytes | Readable) -> RunInput:
     """A RunAgentInput in wire form, without unknown fields, roles and parts. Raises `InputError`.
 
     `messages`, `tools`, `context` and `resume` are always lists. Numbers in `resume` keep their digits.
+    Fields may be in snake_case, as the official Python SDK's models take them.
     """
     if isinstance(body, bytes):
         check_before_parsing(body)
@@ -168,7 +169,7 @@ def _may_be_rounded(document: JsonObject) -> bool:
 
 def _read_envelope(document: JsonObject) -> JsonObject:
     try:
-        request = RunAgentInput.model_validate(document, by_name=False).to_wire()
+        request = RunAgentInput.model_validate(document).to_wire()
     except ValidationError as invalid:
         error = invalid.errors(include_url=False)[0]
         raise InputError(format_path(locate(error, document)), complaint(error)) from None
@@ -196,7 +197,7 @@ def _read_items(field: str, by_position: dict[int, Any]) -> list[JsonObject]:
     for start in range(0, len(items), _VALIDATION_BATCH):
         batch = items[start : start + _VALIDATION_BATCH]
         try:
-            models = _list_adapter(field).validate_python(batch, by_name=False)
+            models = _list_adapter(field).validate_python(batch)
         except ValidationError as invalid:
             error = invalid.errors(include_url=False)[0]
             offset, *inner = locate(error, batch)

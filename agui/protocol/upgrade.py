@@ -11,7 +11,7 @@ _SOURCES = ("data", "url", "file")
 
 def is_from_a_later_version(message: object) -> bool:
     """A role that 1.0 does not have. The protocol asks readers to skip such a message."""
-    return isinstance(message, dict) and isinstance(role := message.get("role"), str) and role not in ROLES
+    return isinstance(message, dict) and isinstance(role := message.get("role"), str) and role.lower() not in ROLES
 
 
 def upgrade_messages(messages: Any) -> Any:
@@ -24,6 +24,9 @@ def upgrade_message(message: Any) -> Any:
     if not isinstance(message, dict):
         return message
     role, content = message.get("role"), message.get("content")
+    if isinstance(role, str) and role not in ROLES:
+        role = role.lower()
+        message = {**message, "role": role}
     if role == "assistant":
         if isinstance(calls := message.get("toolCalls"), list):
             return {**message, "toolCalls": [_upgrade_call(call) for call in calls]}

@@ -72,7 +72,7 @@ async def test_loose_streams_are_read(server):
         say("Two", "m2"),
         say("Aside", "m3", subagentRunId="s"),
         frame({"type": "STATE_DELTA", "delta": [{"op": "add", "path": "/b", "value": 2}]}),
-        finish({"type": "from-the-future"}, result=[1], usage=[{"inputTokens": 3}]),
+        finish({"type": "success"}, result=[1], usage=[{"inputTokens": 3}]),
         b"data: [DONE]",
     ]
     client = client_of(server, b"".join(events).replace(b"\n", b"\r\n"), state={"a": 1})

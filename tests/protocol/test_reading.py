@@ -102,7 +102,7 @@ def test_older_and_later_forms_become_strict_messages():
     [
         (b"{secret", "The request body is not valid JSON"),
         (b'["secret"]', "The request body must be a JSON object"),
-        (b'{"thread_id": "secret", "runId": "r", "messages": []}', "threadId is required"),
+        (b'{"thread": "secret", "runId": "r", "messages": []}', "threadId is required"),
         (b'{"threadId": "t", "runId": "r"}', "messages is required"),
         (body(messages="secret"), "messages must be an array"),
         (body(runId=7), "runId must be a string"),
