@@ -10,6 +10,7 @@ from starlette.requests import Request
 from agui._calling import call_on
 from agui.runtime.run import Caller
 from agui_server.errors import HttpError, SetupError
+from agui_server.logs import logger
 from agui_server.settings import Settings
 
 if TYPE_CHECKING:
@@ -31,6 +32,8 @@ class Authenticator:
             if authenticate is not None:
                 raise SetupError("AGUI_JWT_JWKS_URL and authenticate would both say who is calling. Give only one.")
             self._tokens = _tokens(settings)
+        elif authenticate is None and settings.auditors and settings.auditors.roles:
+            logger.warning("AGUI_AUDITORS names a role, but only AGUI_JWT_JWKS_URL or authenticate gives callers any.")
         self.required = bool(authenticate is not None or self._callers or self._tokens)
 
     async def identify(self, request: Request) -> Caller:

@@ -191,6 +191,11 @@ def test_a_wrong_combination_stops_the_start(settings, message):
     assert "hunter2" not in str(raised.value)
 
 
+def test_a_role_that_nobody_can_have_brings_a_warning(caplog):
+    Server(mirror, secret=SECRET, store="memory://", durable=True, api_keys="ann:key", auditors="role:finance")
+    assert "AGUI_AUDITORS names a role" in caplog.text
+
+
 def test_without_pyjwt_the_extra_is_named(monkeypatch):
     monkeypatch.delitem(sys.modules, "agui_server.tokens")
     monkeypatch.setitem(sys.modules, "jwt", None)
