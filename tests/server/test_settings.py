@@ -52,7 +52,7 @@ def test_an_argument_beats_its_variable_and_an_empty_variable_is_not_set(monkeyp
     [
         ("secret", "hunter2"),
         ("secret", f"{SECRET},hunter2"),
-        ("store", "postgres://user:hunter2@localhost/db"),
+        ("store", "mysql://user:hunter2@localhost/db"),
         ("api_keys", "hunter2"),
         ("api_keys", "ann:,bob:hunter2"),
         ("api_keys", "ann:hunter2,bob:hunter2"),
