@@ -118,10 +118,14 @@ def test_a_server_with_keys_asks_for_one(visit):
         screen.say("Refund order A1")
 
         field.fill("revoked")
-        screen.press("Approve")
+        field.press("Enter")
+        expect(screen.cards).to_have_count(0)
+        screen.say("Hello")
         expect(screen.error).to_contain_text("does not accept this API key")
         field.fill(key)
-        screen.press("Retry")
+        field.press("Enter")
+        expect(screen.cards).to_have_count(1)
+        screen.press("Approve")
         expect(screen.reply).to_contain_text("I refunded")
 
         screen.page.reload()

@@ -11,7 +11,7 @@ export class Inbox {
   #pages = 1;
   #requests = 0;
   #lastRun = null;
-  /** By batch id. An entry outlives a refresh, with what was typed into it. */
+  /** An entry outlives a refresh, with what was typed into it. */
   #entries = new Map();
   #more = button("secondary", "Show more", () => {
     this.#pages++;
@@ -22,7 +22,7 @@ export class Inbox {
   constructor(api, onResume) {
     this.#api = api;
     this.#onResume = onResume;
-    byId("inbox-refresh").addEventListener("click", () => this.refresh());
+    byId("inbox-refresh").addEventListener("click", () => this.tidy());
   }
 
   /** Shows this agent's inbox. Null means that there is none. */
@@ -41,24 +41,41 @@ export class Inbox {
     this.#lastRun = run;
   }
 
+  /** Clears away what is no longer waiting. Only the person may ask for that, since it moves the rest. */
+  tidy() {
+    for (const [key, entry] of this.#entries) if (entry.gone) this.#entries.delete(key);
+    return this.refresh();
+  }
+
   async refresh() {
     if (!this.#path) return;
     const request = ++this.#requests;
     try {
       const { items, more } = await this.#list();
       if (request !== this.#requests) return;
+      byId("inbox-note").replaceChildren();
       byId("inbox-count").textContent = items.length ? `${items.length}${more ? "+" : ""}` : "";
-      if (document.body.dataset.view !== "inbox") return;
-      const firsts = new Map(items.toReversed().map((item) => [item.batchId, item]));
-      const batchIds = [...new Set(items.map((item) => item.batchId))];
-      this.#entries = new Map(batchIds.map((id) => [id, this.#entries.get(id) ?? this.#entry(firsts.get(id))]));
-      const shown = [...this.#entries.values(), ...(more ? [this.#more] : [])];
-      setChildren(byId("inbox-list"), shown.length ? shown : [empty("Nothing is waiting for you.")]);
+      if (document.body.dataset.view === "inbox") this.#show(items, more);
     } catch (error) {
-      if (request !== this.#requests) return;
-      byId("inbox-count").textContent = "";
-      setChildren(byId("inbox-list"), [notice("bad", error.message)]);
+      if (request === this.#requests) setChildren(byId("inbox-note"), [notice("bad", error.message)]);
     }
+  }
+
+  /** Nothing moves: an entry that has gone keeps its place, and a new one comes last. So a click is for what was read. */
+  #show(items, more) {
+    const batches = [...Map.groupBy(items, (item) => item.batchId).values()];
+    // An edit gives an item a new id, and a vote changes who may answer. Either makes it another entry.
+    const open = new Map(batches.map((batch) => [batch.map((item) => `${item.id} ${item.canAnswer}`).join(), batch]));
+    for (const [key, entry] of this.#entries) if (!open.has(key)) retire(entry);
+    for (const [key, batch] of open) {
+      if (this.#entries.get(key)?.gone) this.#entries.set(`${key} ${this.#requests}`, this.#entries.get(key));
+      if (this.#entries.get(key)?.gone !== false) this.#entries.set(key, this.#entry(batch));
+    }
+    const list = byId("inbox-list");
+    const wanted = new Set([...this.#entries.values()].map((entry) => entry.element));
+    const shown = new Set([...[...list.children].filter((element) => wanted.has(element)), ...wanted]);
+    const last = more ? [this.#more] : open.size ? [] : [empty("Nothing is waiting for you.")];
+    setChildren(list, [...shown, ...last]);
   }
 
   async #list() {
@@ -72,40 +89,43 @@ export class Inbox {
     return { items, more: Boolean(cursor) };
   }
 
-  #entry({ id, batchId, requester, threadId, createdAt, canAnswer }) {
-    const path = `${this.#path}/${encodeURIComponent(id)}`;
+  #entry(items) {
+    const [{ requester, threadId, createdAt }] = items;
+    const mine = items.filter((item) => item.canAnswer);
     const asked = h("time", { datetime: createdAt }, new Date(createdAt).toLocaleString());
-    const locked = canAnswer === false && badge("for someone else to answer", "wait");
+    const locked = !mine.length && badge("for someone else to answer", "wait");
     const header = h("header", {}, h("strong", {}, requester), h("code", {}, threadId), locked, asked);
-    const element = h("article.inbox-entry", {}, header);
-    this.#api.get(path).then(
-      ({ batch: items }) => {
-        const batch = new Batch(items, (resume) => this.#answer(path, resume, batch));
-        element.append(h("fieldset", { disabled: Boolean(locked) }, batch.element));
-      },
-      (error) => {
-        element.append(notice("bad", error.message));
-        this.#entries.delete(batchId); // the next refresh tries again
-      },
-    );
-    return element;
+    const entry = { gone: false, path: `${this.#path}/${encodeURIComponent((mine[0] ?? items[0]).id)}` };
+    const batch = new Batch(locked ? items : mine, (resume) => this.#answer(entry, resume, batch));
+    entry.element = h("article.inbox-entry", {}, header, h("fieldset", { disabled: Boolean(locked) }, batch.element));
+    return entry;
   }
 
-  async #answer(path, resume, batch) {
+  async #answer(entry, resume, batch) {
     try {
-      const { threadId, runId } = await this.#api.post(path, { resume });
-      this.#onResume(threadId, runId);
-      setChildren(byId("inbox-note"), [notice("good", `Answered. The run goes on in ${threadId}.`)]);
+      const { threadId, runId } = await this.#api.post(entry.path, { resume });
+      if (runId) this.#onResume(threadId, runId);
+      retire(entry, notice("good", runId ? `Answered. The run goes on in ${threadId}.` : "Answered. Others have yet to."));
     } catch (error) {
-      const atFault = (entry) => !error.interruptId || error.interruptId === entry.interruptId;
-      const fault = { code: error.code, message: error.message, path: error.field?.split(".") };
-      batch.refuse(resume.map((entry) => atFault(entry) && fault));
-      batch.focusFault();
-      // The refresh takes away a pause that someone else has answered, so the reason must show outside it.
-      setChildren(byId("inbox-note"), [404, 409, 410].includes(error.status) ? [notice("bad", error.message)] : []);
+      if ([404, 409, 410].includes(error.status)) {
+        retire(entry, notice("bad", `Your answer was not taken. ${error.message}`));
+      } else {
+        const atFault = ({ interruptId }) => !error.interruptId || error.interruptId === interruptId;
+        const fault = { code: error.code, message: error.message, path: error.field?.split(".") };
+        batch.refuse(resume.map((answer) => atFault(answer) && fault));
+        batch.focusFault();
+      }
     }
     this.refresh();
   }
 }
 
-const notice = (tone, text) => h("div.notice", { "data-tone": tone }, h("p", {}, text));
+/** Puts word of what became of an entry where its cards were, at the same height. */
+function retire(entry, outcome = null) {
+  if (entry.gone && !outcome) return;
+  entry.element.style.minHeight = `${entry.element.getBoundingClientRect().height}px`;
+  entry.element.lastChild.replaceWith(outcome ?? notice("plain", "This is no longer waiting as it was shown."));
+  entry.gone = true;
+}
+
+const notice = (tone, text) => h("div.notice", { "data-tone": tone, role: "status" }, h("p", {}, text));

@@ -19,7 +19,7 @@ const composer = new Composer();
 const inspector = new Inspector(api);
 const inbox = new Inbox(api, (threadId, runId) => threadId === thread.id && thread.follow(runId));
 
-/** By agent name, so that a look at another agent loses nothing. */
+/** By key and agent: a look at another agent loses nothing, and another key, which may be another person, sees nothing. */
 const threads = new Map();
 let listing = { agents: [], durable: false };
 let listingError = null;
@@ -42,11 +42,12 @@ const repaint = painter(() => {
 
 function openAgent(name, { fresh = false } = {}) {
   const agent = listing.agents.find((each) => each.name === name) ?? listing.agents[0];
-  if (fresh || !threads.has(agent.name)) {
-    threads.get(agent.name)?.stop();
-    threads.set(agent.name, new Thread(api, agent, { durable: listing.durable, changed: repaint }));
+  const owner = JSON.stringify([api.key, agent.name]);
+  if (fresh || !threads.has(owner)) {
+    threads.get(owner)?.stop();
+    threads.set(owner, new Thread(api, agent, { durable: listing.durable, changed: repaint }));
   }
-  thread = threads.get(agent.name);
+  thread = threads.get(owner);
   byId("agent").value = agent.name;
   document.title = `${agent.name} · agui playground`;
   remember("sessionStorage", "agent", agent.name);
@@ -71,19 +72,20 @@ async function loadAgents() {
 function showView(view) {
   document.body.dataset.view = view;
   for (const tab of byId("views").children) tab.setAttribute("aria-current", tab.id === `view-${view}`);
-  if (view === "inbox") inbox.refresh();
+  if (view === "inbox") inbox.tidy();
   repaint();
 }
 
 function startKeyField() {
   const field = byId("api-key");
   field.value = api.key = recall("sessionStorage", "key") ?? "";
-  field.addEventListener("input", () => {
+  field.addEventListener("input", () => field.removeAttribute("aria-invalid"));
+  field.addEventListener("change", () => {
     api.key = field.value.trim();
     remember("sessionStorage", "key", api.key);
-    field.removeAttribute("aria-invalid");
+    if (thread) openAgent(thread.agent.name);
+    loadAgents();
   });
-  field.addEventListener("change", loadAgents);
   byId("key-form").addEventListener("submit", (event) => {
     event.preventDefault();
     byId("message").focus();
@@ -103,7 +105,9 @@ byId("new-chat").addEventListener("click", () => {
   byId("message").focus();
 });
 for (const tab of byId("views").children) tab.addEventListener("click", () => showView(tab.id.replace("view-", "")));
-addEventListener("keydown", (event) => event.key === "Escape" && !event.isComposing && thread?.stop());
+addEventListener("keydown", (event) => {
+  if (event.key === "Escape" && !event.isComposing && document.body.dataset.view !== "inbox") thread?.stop();
+});
 setInterval(() => {
   if (document.hidden) return;
   inbox.refresh();

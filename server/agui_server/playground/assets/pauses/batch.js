@@ -46,7 +46,9 @@ export class Batch {
   #bar() {
     const all = (style, label) =>
       button(style, `${label} all`, () => {
-        for (const card of this.#cards) card.chooseIfOpen(label);
+        // "Approve all" leaves a denial standing. The others take back every approval, before any card is sent.
+        if (label !== "Approve") for (const card of this.#cards) card.reopen();
+        for (const card of this.#cards) if (!card.answer) card.choose(label);
       });
     const bulk = this.#cards.every((card) => card.isApproval)
       ? [all("secondary", "Approve"), all("secondary", "Deny")]

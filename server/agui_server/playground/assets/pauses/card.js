@@ -58,9 +58,9 @@ export class Card {
     this.reopen();
   }
 
-  /** Chooses by a button's label, unless the person has chosen already. */
-  chooseIfOpen(label) {
-    if (!this.answer) this.#choose([...this.#kind.choices, CANCEL].find((choice) => choice.label === label));
+  /** Chooses by a button's label. */
+  choose(label) {
+    this.#choose([...this.#kind.choices, CANCEL].find((choice) => choice.label === label));
   }
 
   reopen() {

@@ -21,7 +21,11 @@ function text({ schema, value, required }) {
   const long = value?.length > MAX_ONE_LINE || /[\r\n]/.test(value ?? "");
   const type = schema.format === "date" && !value ? "date" : "text";
   const element = long ? textArea("textarea", value) : h("input", { type, value, autocomplete: "off" });
-  return { element, read: () => element.value || (required && !schema.nullable ? "" : undefined) };
+  const read = () => {
+    if (element.validity.badInput) throw new Invalid("Finish the date, or clear it.");
+    return element.value || (required && !schema.nullable ? "" : undefined);
+  };
+  return { element, read };
 }
 
 function number({ schema, value }) {

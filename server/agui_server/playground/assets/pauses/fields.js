@@ -25,12 +25,18 @@ function field({ schema: given, value, label, required, root, depth, budget, raw
   built.element.addEventListener("input", () => (touched = true));
   const read = () => {
     // What nobody touched goes back exactly as it came, or stays out.
-    if (!touched && (value !== undefined || !required)) return value;
+    const halfTyped = [...built.element.querySelectorAll("input")].some((input) => input.validity.badInput);
+    if (!touched && !halfTyped && (value !== undefined || !required)) return value;
     try {
       const entered = built.read();
       if (entered !== undefined) return entered;
       if (schema.nullable) return required || shown != null ? null : undefined;
       if (required) throw new Invalid("This is required.");
+      // Left out, it would get the tool's default, which is not what the card shows.
+      if (depth && shown !== undefined) {
+        if (control === "text" && !schema.format) return "";
+        throw new Invalid("Enter a value. Left empty, this would go back to a default.");
+      }
       return undefined;
     } catch (error) {
       if (error instanceof Invalid && !error.shown) built.blame([], error.message);

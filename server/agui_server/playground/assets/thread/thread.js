@@ -108,7 +108,9 @@ export class Thread {
     const run = new Run({ id, number: this.runs.length + 1, title, path: this.#path, body });
     await this.#play(run, answered);
     // A repeated resume is safe: the server answers it from its record. After a closing error its pauses are spent.
-    if (["refused", "cut-off"].includes(run.status) || (run.status === "error" && !resume.length)) {
+    const mayHelp = ["refused", "cut-off"].includes(run.status) || (run.status === "error" && !resume.length);
+    // Cards that are open again may be changed, so only they may say what is sent.
+    if (mayHelp && !this.interrupts.length) {
       this.retry = () => {
         if (this.running) return;
         undo();
