@@ -24,6 +24,15 @@ def _parsed(arguments: str) -> JsonObject:
     return parsed
 
 
+def _same(one: object, other: object) -> bool:
+    """Equal as JSON has it. To Python, `True` is 1."""
+    if isinstance(one, dict) and isinstance(other, dict):
+        return one.keys() == other.keys() and all(_same(value, other[key]) for key, value in one.items())
+    if isinstance(one, list) and isinstance(other, list):
+        return len(one) == len(other) and all(map(_same, one, other))
+    return one == other and isinstance(one, bool) == isinstance(other, bool)
+
+
 class ApprovalPolicy(Policy):
     def __init__(
         self,
@@ -110,4 +119,4 @@ class ApprovalPolicy(Policy):
             names.update(_parsed(shown))
             before = self._read(shown)
         fixed = names.difference(self.editable or ())
-        return min((name for name in fixed if after.get(name) != before.get(name)), default=None)
+        return min((name for name in fixed if not _same(after.get(name), before.get(name))), default=None)

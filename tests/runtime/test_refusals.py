@@ -1,12 +1,14 @@
 """Every row of the refusal table, judged by what really ran."""
 
 import time
+from typing import Any
 
 import pytest
 
 from agui import Agent, Approval, Caller
 from agui.dialects import STANDARD, TANSTACK
 from agui.interrupts.refusal import Refusal
+from agui.models import ToolCall
 from tests.support.replica import (
     CANCEL,
     OTHER_KEY,
@@ -334,3 +336,16 @@ async def test_any_other_dangling_call_is_an_unknown_outcome_and_never_runs():
 async def test_too_many_entries_are_refused_before_any_is_judged():
     seen = await Replica(desk()[0]).say(resume=[entry(str(number), CANCEL) for number in range(1001)])
     assert seen.code == "incomplete-batch"
+
+
+@pytest.mark.parametrize(("shown", "edited"), [(True, 1), ({"on": [0]}, {"on": [False]})])
+async def test_an_edit_cannot_swap_a_locked_flag_for_a_number(shown, edited):
+    agent, ran = Agent("desk", model=calls_then_report(ToolCall("put", {"value": shown, "note": ""}))), []
+
+    @agent.tool(approval=Approval(editable=["note"]))
+    def put(value: Any, note: str):
+        ran.append(value)
+
+    paused = await Replica(agent).say()
+    refused = await elsewhere(agent, paused.answer(edit(value=edited, note="")))
+    assert (refused.faults, ran) == (["invalid-edited-args"], [])
