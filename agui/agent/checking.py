@@ -16,7 +16,9 @@ from agui.agent.tree import Tree
 from agui.agent.values import Shape, first_fault
 from agui.interrupts.payloads import fault
 from agui.interrupts.resume import Answer
+from agui.ledger.outcomes import STATUS_KEY, STILL_WAITING
 from agui.protocol.codes import RefusalCode
+from agui.protocol.wire import Message
 
 
 async def check(frame: Frame, answer: Answer) -> None:
@@ -78,7 +80,14 @@ def _goes_on(frame: Frame) -> bool:
 async def _ask_hooks(frame: Frame, scratch: Frame) -> None:
     agent, ctx = frame.agent, scratch.context()
     if agent.before:
-        history = model_history(frame.messages, agent.system_messages, frame.tools)
+        calls = [*frame.held, *(item.path[-1] if isinstance(item, Frame) else item.pause.call for item in frame.paused)]
+        own = {STATUS_KEY: STILL_WAITING.status}
+        waiting: list[Message] = [
+            {"id": call.id, "role": "tool", "toolCallId": call.id, "content": STILL_WAITING.content, "metadata": own}
+            for call in calls
+            if call
+        ]
+        history = model_history([*frame.messages, *waiting], agent.system_messages, frame.tools)
         call = ModelCall(step=0, messages=history, tools=list(frame.tools), recheck=True)
         frame.before = await judge_call(agent.before, ctx, call)
     for answer in frame.answers:

@@ -50,9 +50,23 @@ def without_subagents(messages: Iterable[Message]) -> list[Message]:
     return own
 
 
-def seated(messages: Sequence[Mapping[str, Any]], tools: Iterable[str]) -> list[ModelMessage]:
+def seated(
+    messages: Sequence[Mapping[str, Any]], whole: Sequence[ModelMessage], tools: Iterable[str]
+) -> list[ModelMessage]:
     """A hook's choice from a model's history, in order again. Its outputs were checked, and its roles are trusted."""
-    return model_history(cast(Sequence[Message], messages), "trust", dict.fromkeys(tools))
+    called = {call["id"] for message in messages for call in message.get("toolCalls", ())}
+    places = {message["toolCallId"]: place for place, message in enumerate(whole) if "toolCallId" in message}
+    chosen: list[Mapping[str, Any]] = []
+    for message in messages:
+        if (call_id := message.get("toolCallId")) in places and call_id not in called:
+            # The cut fell inside a step. Without this result, the model might repeat the call.
+            start = end = places[call_id]
+            while "toolCallId" in whole[start]:
+                start -= 1
+            chosen += whole[start:end]
+            called.update(call["id"] for call in whole[start]["toolCalls"])
+        chosen.append(message)
+    return model_history(cast(Sequence[Message], chosen), "trust", dict.fromkeys(tools))
 
 
 def model_history(

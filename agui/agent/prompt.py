@@ -36,7 +36,7 @@ async def prepare_prompt(frame: Frame, ctx: Context, step: int) -> ModelPrompt:
     if before.block is not None:
         raise RunFailure(before.block, code="blocked")
     if before.messages is not None:
-        messages = seated(before.messages, frame.tools)
+        messages = seated(before.messages, messages, frame.tools)
     may_ask = len(frame.asked) < agent.max_questions
     tools = [
         tool.spec

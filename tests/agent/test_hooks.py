@@ -8,6 +8,7 @@ from tests.support.replica import (
     calls_then_report,
     desk,
     elsewhere,
+    refund,
     user,
 )
 
@@ -139,7 +140,7 @@ async def test_a_hook_chooses_the_messages_of_one_call_and_any_slice_is_put_in_o
     _, during, later = (request.messages for request in agent.model.requests)
     assert_strict(during)
     assert (during[1]["reasoning"], during[2]["content"]) == ("Hm", "found")
-    assert [message["content"] for message in later] == ["(The conversation begins.)", "Done.", "More"]
+    assert [item.get("content") for item in later] == ["(The conversation begins.)", None, "found", "Done.", "More"]
     assert second.messages[: len(first.messages)] == first.messages
 
 
@@ -167,3 +168,20 @@ async def test_messages_that_are_none_fail_the_hook(messages, caplog):
     agent.before_model(lambda ctx, call: Before(messages=messages))
     assert (await Replica(agent).say("Hi")).code == "hook-failed"
     assert "Before(messages=)" in caplog.text and "PRIVATE" not in caplog.text
+
+
+@pytest.mark.parametrize("first", [0, 1])
+async def test_a_slice_that_starts_inside_a_step_keeps_its_results(first):
+    agent, ran = desk(refund("A1", 1), refund("A2", 2), approval=False)
+    agent.before_model(lambda ctx, call: Before(messages=[*call.messages[:first], call.messages[-1]]))
+    seen = await Replica(agent).say()
+    assert (seen.text, len(ran)) == ("refunded 1 | refunded 2", 2)
+    assert_strict(agent.model.requests[-1].messages)
+
+
+async def test_a_recheck_shows_the_call_as_waiting():
+    agent, _ = desk()
+    paused, shown = await Replica(agent).say(), []
+    agent.before_model(lambda ctx, call: shown.append(call.messages[-1]["content"]))
+    await elsewhere(agent, paused.answer(True))
+    assert shown == ["This call has not finished: it is waiting for a later answer.", "refunded 20"]
