@@ -63,7 +63,7 @@ async def test_an_answer_that_could_not_reach_the_upstream_comes_back_to_the_inb
             await asyncio.to_thread(upstream.stop)
             assert (await world.ann.decide(*inbox)).status_code == 202
             assert await eventually(world.ann.inbox) == inbox
-            assert await world.ann.get(tab.path) == before | {"updatedAt": ANY}
+            assert await world.ann.get(tab.path) == before | {"updatedAt": ANY, "version": ANY}
             await asyncio.to_thread(upstream.start)
             assert (await world.ann.decide(*inbox)).status_code == 202
             assert (await world.ann.settled(tab.thread))["messages"][-1]["content"].startswith("Result: paid")
