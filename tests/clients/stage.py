@@ -74,6 +74,8 @@ class Desk:
     def chat(self, client, *, agent="desk", tools=(page.PICK_COLOR, page.LOCATE), **settings):
         """A conversation with a clean ledger. At its end every stream and every model input is checked."""
         self._ledger.write_text("")
+        if client == "copilotkit":
+            settings["options"] = {"direct": True, **settings.get("options", {})}
         with open_chat(client, self.server.agent_url(agent), tools=[*tools, *page.SERVER_TOOLS], **settings) as chat:
             yield chat
             for exchange in chat.view.exchanges:

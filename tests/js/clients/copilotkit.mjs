@@ -26,9 +26,22 @@ async function startRuntime({ url, fetch }) {
   return { runtimeUrl: `http://127.0.0.1:${server.address().port}/api`, agentId: "default", close };
 }
 
-function ourRoutes({ url }) {
-  const [, base, agentId] = url.match(/(.*)\/agents\/([^/]+)$/);
-  return { runtimeUrl: `${base}/copilotkit`, agentId };
+// CopilotKit takes no fetch, so a header says which session is to record a stream.
+const sessions = new Map();
+const plainFetch = fetch;
+globalThis.fetch = (url, init) => {
+  const headers = new Headers(init?.headers);
+  const session = sessions.get(headers.get("x-session"));
+  headers.delete("x-session");
+  return session && /\/(run|connect)$/.test(url) ? session.fetch(url, { ...init, headers }) : plainFetch(url, init);
+};
+
+function ourRoutes(session) {
+  const [, base, agentId] = session.url.match(/(.*)\/agents\/([^/]+)$/);
+  const id = randomUUID();
+  sessions.set(id, session);
+  session.headers = { ...session.headers, "x-session": id };
+  return { runtimeUrl: `${base}/copilotkit`, agentId, close: () => sessions.delete(id) };
 }
 
 export async function connect(session) {
@@ -58,7 +71,6 @@ export async function connect(session) {
   root.render(createElement(CopilotKitContext.Provider, { value }, createElement(App)));
   await until(() => agent, "the first render");
   agent.threadId = session.threadId;
-  if (direct) agent.fetch = (url, init) => (url.includes("/stop/") ? fetch : session.fetch)(url, init);
 
   const shown = () => card?.props.interrupts ?? [];
   function send(content) {
@@ -92,7 +104,7 @@ export async function connect(session) {
     }),
     close() {
       root.unmount();
-      close?.();
+      close();
     },
   };
 }

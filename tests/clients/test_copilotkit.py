@@ -1,0 +1,176 @@
+"""CopilotKit's own routes: its real client across reloads, restarts and callers, then the routes over plain HTTP."""
+
+import json
+import uuid
+from contextlib import contextmanager
+
+import httpx
+import pytest
+
+from agui.conformance import assert_conformant
+from tests.clients.stage import prompt, refund, serve_desk
+from tests.support.clients import approve, open_chat, require_node
+from tests.support.serving import wait_until
+
+KEYS = {name: f"{name}-has-a-key-that-is-long-enough" for name in ("ann", "bob")}
+API_KEYS = ",".join(f"{name}:{key}" for name, key in KEYS.items())
+
+
+def signed(name):
+    return {"Authorization": f"Bearer {KEYS[name]}"}
+
+
+@pytest.fixture(scope="module")
+def durable():
+    require_node()
+    with serve_desk(AGUI_DURABLE="1", AGUI_API_KEYS=API_KEYS, AGUI_MAX_BODY_BYTES="11000000") as served:
+        yield served
+
+
+@pytest.fixture
+def thread():
+    return f"a thread/{uuid.uuid4().hex}"
+
+
+@contextmanager
+def page(desk, thread, name="ann", *, wait=True, **options):
+    """A page that has just loaded. Every stream that it gets is checked."""
+    url, options = desk.server.agent_url("desk"), {"direct": True, **options}
+    with open_chat("copilotkit", url, headers=signed(name), thread_id=thread, options=options) as chat:
+        chat.restore(wait=wait)
+        yield chat
+        assert chat.view.exchanges
+        for exchange in chat.view.exchanges:
+            # A connection is answered with earlier runs, under their own ids.
+            assert_conformant(exchange.events, request=exchange.request if exchange.url.endswith("/run") else None)
+
+
+def call(desk, method, path, name="ann", **options):
+    options["headers"] = {**(signed(name) if name else {}), **options.get("headers", {})}
+    return httpx.request(method, desk.server.url + path, trust_env=False, timeout=60, **options)
+
+
+def body(thread, messages=()):
+    return {"threadId": thread, "runId": uuid.uuid4().hex, "messages": list(messages)}
+
+
+def test_a_reloaded_page_has_its_history_and_its_approval_after_a_restart(durable, thread):
+    with durable.chat("copilotkit", thread_id=thread, headers=signed("ann")) as chat:
+        chat.send("hello")
+        chat.send(prompt(refund()))
+    durable.server.restart()
+    with page(durable, thread) as chat:
+        assert chat.view.texts == ["You said: hello", "On it."]
+        assert [pause.message for pause in chat.view.pauses] == ["Refund it?"]
+        chat.answer(approve())
+        durable.assert_settled(chat, "refunded 5")
+    with page(durable, thread) as chat:
+        assert (chat.view.pauses, chat.view.text) == ([], "You said: thanks")
+        assert chat.view.calls[0].results == ["refunded 5 for A1"]
+    assert durable.effects == [("refund", "A1", 5)]
+
+
+def test_a_subagents_approval_is_answered_after_a_reload(durable, thread):
+    with durable.chat("copilotkit", thread_id=thread, headers=signed("ann")) as chat:
+        assert chat.send(prompt(("billing", {"task": "pay Ann"}))).pauses
+    with page(durable, thread) as chat:
+        assert chat.answer(approve()).text == "Done."
+    assert durable.effects == [("notes", "billing"), ("payout", "billing", 7)]
+
+
+def test_a_reload_shows_what_was_answered_in_the_inbox(durable, thread):
+    with page(durable, thread) as chat:
+        chat.send(prompt(refund("B2")))
+    [item] = call(durable, "GET", "/agents/desk/interrupts", params={"threadId": thread}).json()["interrupts"]
+    assert call(durable, "POST", f"/agents/desk/interrupts/{item['id']}", json=approve()).status_code == 202
+    with page(durable, thread) as chat:
+        wait_until(lambda: chat.restore().text == "Done.")
+        assert (chat.view.pauses, chat.view.calls[0].results) == ([], ["refunded 5 for B2"])
+
+
+def test_a_reload_leaves_out_a_discarded_branch(durable, thread):
+    for text in ("first", "second"):
+        message = {"id": text, "role": "user", "content": text}
+        call(durable, "POST", "/copilotkit/agent/desk/run", json=body(thread, [message]))
+    with page(durable, thread) as chat:
+        assert chat.view.texts == ["You said: second"]
+
+
+def test_another_caller_sees_and_stops_nothing(durable, thread):
+    with page(durable, thread) as anns:
+        anns.send(prompt(("wait", {})), wait=False)
+        wait_until(lambda: anns.look(wait=False).calls)
+        with page(durable, thread, "bob") as bobs:
+            assert (bobs.view.messages, bobs.view.pauses) == ([], [])
+        run = {"runId": anns.view.exchanges[-1].request["runId"]}
+        assert call(durable, "POST", f"/copilotkit/agent/desk/stop/{thread}", "bob", json=run).json() == {
+            "stopped": False
+        }
+        assert call(durable, "POST", "/copilotkit/agent/desk/stop/other", json=run).json() == {"stopped": False}
+        assert call(durable, "GET", "/copilotkit/threads?agentId=desk", "bob").json() == {"threads": []}
+        assert anns.stop().exchanges[-1].events[-1]["outcome"] == {"type": "cancelled"}
+
+
+def test_a_second_page_joins_a_run_and_stops_it(durable, thread):
+    with page(durable, thread) as first:
+        first.send(prompt(("wait", {})), wait=False)
+        wait_until(lambda: first.look(wait=False).calls)
+        with page(durable, thread, wait=False) as second:
+            wait_until(lambda: second.look(wait=False).calls)
+            assert second.stop().texts == ["On it."]
+            assert first.look().exchanges[-1].events[-1]["outcome"] == {"type": "cancelled"}
+            durable.assert_goes_on(second)
+
+
+def test_without_durable_mode_stop_ends_the_run_and_connecting_keeps_the_chat(desk):
+    with desk.chat("copilotkit") as chat:
+        chat.send(prompt(("wait", {})), wait=False)
+        wait_until(lambda: chat.look(wait=False).calls)
+        assert call(desk, "POST", "/copilotkit/agent/desk/stop/other").json() == {"stopped": False}
+        assert chat.stop().exchanges[-1].events[-1]["outcome"] == {"type": "cancelled"}
+        assert chat.restore().texts == ["On it."]
+        desk.assert_goes_on(chat)
+    assert call(desk, "GET", "/copilotkit/info").json()["threadEndpoints"]["list"] is False
+
+
+def test_the_client_lists_its_threads_in_pages(durable):
+    for text in ("one", "two", "three"):
+        with page(durable, text) as chat:
+            chat.send(text)
+    with page(durable, "new", threadsPerPage=2) as chat:
+        assert [(item["id"], item["name"]) for item in chat.view.threads] == [("three", "three"), ("two", "two")]
+        assert chat.more_threads().threads[2]["id"] == "one"
+
+
+def test_a_thread_that_the_client_could_not_read_is_refused_by_name(durable, thread):
+    large = [{"id": "a", "role": "user", "content": "x" * 10_000_001}, {"id": "b", "role": "user", "content": "hi"}]
+    call(durable, "POST", "/copilotkit/agent/desk/run", json=body(thread, large))
+    last = call(durable, "POST", "/copilotkit/agent/desk/connect", json=body(thread)).text.strip().split("\n")[-1]
+    assert json.loads(last.removeprefix("data:"))["code"] == "thread-too-large"
+
+
+@pytest.mark.parametrize("action", ["run", "connect", "stop/t"])
+def test_the_routes_have_the_servers_checks(durable, action):
+    def refusal(agent="desk", name="ann", **options):
+        return call(durable, "POST", f"/copilotkit/agent/{agent}/{action}", name, **options).json()["error"]["code"]
+
+    assert refusal(name=None, json=body("t")) == "unauthorized"
+    assert refusal("default", json=body("t")) == "unknown-agent"
+    assert refusal(content=b"{") == "invalid-json"
+    assert refusal(json={**body("t"), "runId": 7}) == "invalid-input"
+    assert refusal(content=b" " * 11_000_001) == "body-too-large"
+    assert refusal(content=b"{}", headers={"Origin": "https://other.example"}) == "cross-site-request"
+
+
+def test_the_other_routes_name_what_is_wrong(durable):
+    for path in ("info", "threads?agentId=desk"):
+        assert call(durable, "GET", f"/copilotkit/{path}", None).status_code == 401
+    assert call(durable, "GET", "/copilotkit/threads").json()["error"]["field"] == "agentId"
+    assert "useSingleEndpoint" in call(durable, "POST", "/copilotkit", json={"method": "info"}).text
+
+
+def test_without_authentication_threads_are_listed_on_loopback_only():
+    with serve_desk(AGUI_DURABLE="1") as desk:
+        path = "/copilotkit/threads?agentId=desk"
+        assert call(desk, "GET", path).json() == {"threads": []}
+        assert call(desk, "GET", path, headers={"Via": "1.1 gateway"}).json()["error"]["code"] == "loopback-only"
