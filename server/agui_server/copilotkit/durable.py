@@ -56,14 +56,16 @@ class DurableCopilotKitRoutes(CopilotKitRoutes):
         ]
         return json_reply(reading.page("threads", listed, cursor))
 
-    async def _restore(self, scope: Scope, request: RunInput) -> tuple[list[Event], Play | None]:
+    async def _restore(self, source: Source, caller: Caller, request: RunInput) -> tuple[list[Event], Play | None]:
         try:
-            restored = await history.restore(self._durable.stored, scope)
+            restored = await history.restore_for(self._durable.stored, source, caller, request["threadId"])
             interrupts = restored.pause.interrupts if restored.pause else ()
+            if restored.pause:
+                request["runId"] = restored.pause.run  # Each interrupt names the run that raised it.
             events = restoring_run(request, restored.messages, restored.state, interrupts)
             if restored.active_run is None or events[-1]["type"] == "RUN_ERROR":
                 return events, None
-            return events, (await self._durable.join(scope.agent, scope.caller, restored.active_run, after=0)).play
+            return events, (await self._durable.join(source.name, caller.id, restored.active_run, after=0)).play
         except DurableError as error:
             raise reading.as_http_error(error) from None
 

@@ -60,7 +60,7 @@ class CopilotKitRoutes:
     async def connect(self, request: Request, caller: Caller) -> Response:
         source = self._find(request.path_params["name"])
         run_input = await read_run_input(request, self._settings)
-        events, rest = await self._restore(Scope(source.name, caller.id, run_input["threadId"]), run_input)
+        events, rest = await self._restore(source, caller, run_input)
 
         async def play(out: EventStream) -> None:
             await out.write_events(events)
@@ -81,7 +81,7 @@ class CopilotKitRoutes:
         run_id = optional_id(await read_object(request, self._settings), "runId")
         return json_reply({"stopped": await self._stop(scope, run_id)})
 
-    async def _restore(self, scope: Scope, request: RunInput) -> "tuple[list[Event], Play | None]":
+    async def _restore(self, source: Source, caller: Caller, request: RunInput) -> "tuple[list[Event], Play | None]":
         """The events that bring a page up to date, and what follows them. It forgets all that they leave out."""
         return restoring_run(request, request["messages"], request.get("state")), None
 
