@@ -1,7 +1,7 @@
 """`Agent`: what a developer declares. It holds no data of any run."""
 
 import inspect
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Generic, Self, get_args, overload
@@ -143,6 +143,7 @@ class Agent(HasSource, Generic[Deps, State, Output]):
         client_schemas: ClientSchemas | None = None,
         enabled: bool | Callable[[Context[Deps, State]], object] = True,
         parallel: bool = True,
+        predict_state: Mapping[str, str] | None = None,
     ) -> Function: ...
 
     @overload
@@ -158,6 +159,7 @@ class Agent(HasSource, Generic[Deps, State, Output]):
         client_schemas: ClientSchemas | None = None,
         enabled: bool | Callable[[Context[Deps, State]], object] = True,
         parallel: bool = True,
+        predict_state: Mapping[str, str] | None = None,
     ) -> Callable[[Function], Function]: ...
 
     def tool(
@@ -173,6 +175,7 @@ class Agent(HasSource, Generic[Deps, State, Output]):
         client_schemas: ClientSchemas | None = None,
         enabled: bool | Callable[[Context[Deps, State]], object] = True,
         parallel: bool = True,
+        predict_state: Mapping[str, str] | None = None,
     ) -> object:
         """Register a sync or async function as a `Tool`. Its schema comes from its signature and docstring."""
         settings = {
@@ -180,6 +183,7 @@ class Agent(HasSource, Generic[Deps, State, Output]):
             "idempotent": idempotent,
             "client_schemas": client_schemas,
             "parallel": parallel,
+            "predict_state": predict_state,
         }
         return self._register(
             Tool, function, name=name, description=description, approval=approval, enabled=enabled, **settings
@@ -196,6 +200,7 @@ class Agent(HasSource, Generic[Deps, State, Output]):
         approval: bool | Approval = False,
         client_schemas: ClientSchemas | None = None,
         enabled: bool | Callable[[Context[Deps, State]], object] = True,
+        predict_state: Mapping[str, str] | None = None,
     ) -> Function: ...
 
     @overload
@@ -208,6 +213,7 @@ class Agent(HasSource, Generic[Deps, State, Output]):
         approval: bool | Approval = False,
         client_schemas: ClientSchemas | None = None,
         enabled: bool | Callable[[Context[Deps, State]], object] = True,
+        predict_state: Mapping[str, str] | None = None,
     ) -> Callable[[Function], Function]: ...
 
     def frontend_tool(
@@ -220,9 +226,15 @@ class Agent(HasSource, Generic[Deps, State, Output]):
         approval: bool | Approval = False,
         client_schemas: ClientSchemas | None = None,
         enabled: bool | Callable[[Context[Deps, State]], object] = True,
+        predict_state: Mapping[str, str] | None = None,
     ) -> object:
         """Declare a tool that the client runs. The body is never called; the return annotation checks the output."""
-        settings = {"approval": approval, "client_schemas": client_schemas, "enabled": enabled}
+        settings = {
+            "approval": approval,
+            "client_schemas": client_schemas,
+            "enabled": enabled,
+            "predict_state": predict_state,
+        }
         return self._register(FrontendTool, function, name=name, description=description, **settings)
 
     def subagent(

@@ -30,6 +30,12 @@ class ModelChoice:
         self._used[id(model)] = model
         return model
 
+    def multimodal(self) -> dict[str, dict[str, bool]]:
+        """For the capabilities document. The input is undeclared unless we know what the model is sent."""
+        sent = self.given.input_media if isinstance(self.given, Model) else None
+        known = {} if sent is None else {"input": {kind: kind in sent for kind in ("image", "audio", "video", "pdf")}}
+        return {**known, "output": {"image": False, "audio": False}}
+
     async def close(self) -> None:
         for model in [self.given] if isinstance(self.given, Model) else list(self._used.values()):
             await model.close()

@@ -214,6 +214,10 @@ class ReplyWriter:
         if draft.shown is None:
             return
         self._switch("", events)
+        if (tool := self._frame.tools.get(draft.name)) and tool.predict_state:
+            mapped = tool.predict_state.items()
+            value = [{"state_key": key, "tool": draft.shown, "tool_argument": argument} for key, argument in mapped]
+            events.append({"type": "CUSTOM", "name": "PredictState", "value": value})
         events.append(
             {
                 "type": "TOOL_CALL_START",

@@ -50,6 +50,8 @@ class AgentSource(Source):
         return {
             "tools": {"supported": True, "items": items, "parallelCalls": True, "clientProvided": True},
             "state": {"snapshots": True, "deltas": True},
+            "reasoning": {"supported": True, "streaming": True, "encrypted": True},
+            "multimodal": agent.model.multimodal(),
             "output": {"structuredOutput": agent.output is not None},
             "humanInTheLoop": dict.fromkeys(("supported", "approvals", "interrupts", "approveWithEdits"), True),
             **({"multiAgent": {"supported": True, "delegation": True, "subagents": subagents}} if subagents else {}),

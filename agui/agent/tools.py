@@ -43,6 +43,7 @@ class Tool:
 
     An `idempotent` tool may be run again when the outcome of an approved call is unknown. `enabled` may be a function
     of the `Context`, asked once in a run. A run's calls to tools that are not `parallel` go one at a time, in order.
+    `predict_state` maps keys of the state to arguments, which a page may show there while the model writes them.
     """
 
     name: str
@@ -54,6 +55,7 @@ class Tool:
     client_schemas: ClientSchemas | None = None
     enabled: Enabled = True
     parallel: bool = True
+    predict_state: Mapping[str, str] = MappingProxyType({})
 
     # The rest is for the runtime.
     read_values: Callable[[JsonObject], dict[str, Any]] = dict
@@ -81,6 +83,7 @@ class Tool:
         client_schemas: ClientSchemas | None = None,
         enabled: Enabled = True,
         parallel: bool = True,
+        predict_state: Mapping[str, str] | None = None,
     ) -> None:
         if not callable(function):
             raise TypeError(f"a tool is a function, a Tool or a Toolset, not {type(function).__name__}")
@@ -98,7 +101,17 @@ class Tool:
         self._function, self._context_parameter = function, signature.context_parameter
         self.timeout, self.idempotent, self.client_schemas = timeout, idempotent, client_schemas
         self.enabled, self.parallel = enabled, parallel
+        if predict_state is not None:
+            self._predict(predict_state)
         self._gate(approval_of(approval))
+
+    def _predict(self, arguments: Mapping[str, str]) -> None:
+        if not isinstance(arguments, Mapping):
+            raise TypeError(f"the predict_state of {self.name} must map keys of the state to names of arguments")
+        for argument in arguments.values():
+            if argument not in properties_of(self.parameters):
+                raise ValueError(f"the predict_state of {self.name} names {argument!r}, which is not an argument")
+        self.predict_state = dict(arguments)
 
     def _gate(self, approval: Approval | None) -> None:
         self.approval = approval

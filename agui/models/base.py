@@ -103,6 +103,8 @@ Delta = str | Reasoning | CallStart | CallArguments | Usage
 class Model(ABC):
     name: str = "model"
     provider: str = "custom"
+    input_media: Sequence[str] | None = None
+    """Which of `image`, `audio`, `video` and `pdf` it is sent, for the capabilities document. None is undeclared."""
 
     @abstractmethod
     def stream(self, request: ModelRequest) -> AsyncGenerator[Sequence[Delta], None]:

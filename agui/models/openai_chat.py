@@ -14,6 +14,7 @@ from agui.protocol.wire import JsonObject
 class OpenAIChat(HttpModel):
     """Ollama, vLLM, llama.cpp, OpenRouter, DeepSeek, Gemini's compatible endpoint, and others like them."""
 
+    input_media = ("image", "audio", "pdf")
     _route = "/chat/completions"
     _api = CHAT
     _reserved = frozenset({"messages", "stream", "tools"})

@@ -14,6 +14,7 @@ class OpenAIResponses(HttpModel):
     The provider stores nothing. Its encrypted reasoning travels in the client's history, so any replica can go on.
     """
 
+    input_media = ("image", "pdf")
     _route = "/responses"
     _api = RESPONSES
     _reserved = frozenset({"input", "instructions", "stream", "tools", "previous_response_id", "conversation"})
