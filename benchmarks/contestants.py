@@ -54,6 +54,8 @@ CONTESTANTS = {
     "responses": Contestant("agui, Responses", _SERVE, "/agents/bench", {"BENCH_RESPONSES": "1"}),
     "proxy": Contestant("agui proxy", [*AGUI, "proxy", "{mock}/agui"], "/agents/agent"),
     "durable": Contestant("agui, durable", _SERVE, "/agents/bench", {"AGUI_DURABLE": "1"}),
+    "copilotkit": Contestant("agui, CopilotKit's route", _SERVE, "/copilotkit/agent/bench/run", only="paced"),
+    "ai-sdk": Contestant("agui, AI SDK's route", _SERVE, "/agents/bench/ai-sdk", only="paced"),
     "release": Contestant("agui 0.1.0", _SERVE, "/agents/bench", warm_ups=0, only="startup", released=True),
     "local-tools": Contestant("agui, 200 own tools", _WITH_TOOLS, "/agents/bench", only="short-run"),
     "mcp-tools": Contestant("agui, 200 MCP tools", _WITH_TOOLS, "/agents/bench", {"BENCH_MCP": "1"}, only="short-run"),

@@ -52,6 +52,8 @@ TARGETS = [
     _cheaper("Memory for a stream", "stream_kb", "pydantic-ai", 3),
     _cheaper("Start to first answer", "startup_s", "fastapi", 2),
     Target("Paced: Responses ÷ agui", ("paced_us", "responses"), ("paced_us", "agui"), 1.2, at_most=True),
+    Target("Paced: CopilotKit's route ÷ agui", ("paced_us", "copilotkit"), ("paced_us", "agui"), 1.2, at_most=True),
+    Target("Paced: AI SDK's route ÷ agui", ("paced_us", "ai-sdk"), ("paced_us", "agui"), 1.2, at_most=True),
     Target("Paced: proxy ÷ agui", ("paced_us", "proxy"), ("paced_us", "agui"), 1.25, at_most=True),
     Target("Paced: durable ÷ agui", ("paced_us", "durable"), ("paced_us", "agui"), 2, at_most=True),
     Target("200 tools: MCP ÷ own", ("short_run_ms", "mcp-tools"), ("short_run_ms", "local-tools"), 1.2, at_most=True),

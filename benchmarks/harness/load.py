@@ -15,6 +15,7 @@ from benchmarks.harness.processes import PATIENCE, expect, until
 Json = dict[str, Any]
 
 _DELTA = b'"TEXT_MESSAGE_CONTENT"'
+_AI_SDK_TYPES = {"text-delta": "TEXT_MESSAGE_CONTENT", "finish": "RUN_FINISHED"}
 _SENTENCE = "The quick brown fox jumps over the lazy dog. " * 4 + "Then it takes a nap."
 
 
@@ -42,7 +43,7 @@ class Call(asyncio.Protocol):
 
     def on_body(self, data: bytes) -> None:
         self.reads.append((time.monotonic(), data))
-        self.spoke = self.spoke or _DELTA in data
+        self.spoke = self.spoke or _DELTA in data or b'"text-delta"' in data
 
     def on_message_complete(self) -> None:
         self.complete = True
@@ -74,11 +75,12 @@ class Call(asyncio.Protocol):
         return b"".join(data for _, data in self.reads)
 
     def arrivals(self) -> Iterator[tuple[float, Json]]:
-        """Each event, with the time at which its last byte came."""
+        """Each event, with the time at which its last byte came. The AI SDK's are given AG-UI's names."""
         rest = b""
         for moment, data in self.reads:
             *lines, rest = (rest + data).split(b"\n")
-            yield from ((moment, json.loads(line[5:])) for line in lines if line.startswith(b"data:"))
+            for event in (json.loads(line[5:]) for line in lines if line.startswith(b"data:")):
+                yield moment, event | {"type": _AI_SDK_TYPES.get(event["type"], event["type"])}
 
     def events(self) -> list[Json]:
         return [event for _, event in self.arrivals()]
@@ -117,6 +119,8 @@ class Route:
         ).encode()
 
     async def open(self, run: Json | bytes) -> Call:
+        if self.path.endswith("/ai-sdk") and not isinstance(run, bytes):
+            run = _as_chat(run)
         body = run if isinstance(run, bytes) else orjson.dumps(run)
         return await Call.send(self.port, self.head(len(body)) + body)
 
@@ -142,6 +146,14 @@ def new_run(prompt: str, history: int = 0) -> Json:
     messages.append({"id": "last", "role": "user", "content": prompt})
     ids = {"threadId": str(uuid.uuid4()), "runId": str(uuid.uuid4())}
     return {**ids, "messages": messages, "state": {}, "tools": [], "context": [], "forwardedProps": {}}
+
+
+def _as_chat(run: Json) -> Json:
+    messages = [
+        {"id": item["id"], "role": item["role"], "parts": [{"type": "text", "text": item["content"]}]}
+        for item in run["messages"]
+    ]
+    return {"id": run["threadId"], "messages": messages, "trigger": "submit-message"}
 
 
 def resume_of(run: Json, paused: Call) -> Json:

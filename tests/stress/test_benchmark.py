@@ -19,7 +19,7 @@ async def test_each_contestant_delivers_every_delta_and_runs_its_tool(name):
         pytest.skip("needs Node, and npm ci in benchmarks/")
     async with started(MOCK) as mock, CONTESTANTS[name].start(mock) as server:
         await workloads.stream_once(server.route, 300)
-        if name != "proxy" and CONTESTANTS[name].only != "short-run":
+        if name not in ("proxy", "ai-sdk") and CONTESTANTS[name].only != "short-run":
             await workloads.approve_once(server.route, 10)
         assert (await workloads.memory(server, streams=3))["base_mb"] > 0
 
