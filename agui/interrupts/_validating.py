@@ -1,12 +1,12 @@
 """jsonschema, without the keywords whose cost can explode, and with a budget for the rest."""
 
-import re
 import time
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
+from itertools import islice
 from typing import Any
 
 from jsonschema import Draft202012Validator, ValidationError
@@ -23,6 +23,7 @@ BACKTRACKING_SECONDS = 0.1
 
 Keyword = Callable[[Any, Any, Any, Schema], Iterable[ValidationError] | None]
 _PROSE = frozenset({"title", "description"})
+_HURT_BY_A_MATCH = ("not", "if", "oneOf", "contains", "patternProperties")
 
 
 class TooCostly(Exception):
@@ -33,6 +34,8 @@ class TooCostly(Exception):
 class _Budget:
     checks: int = MAX_CHECKS
     seconds: float = BACKTRACKING_SECONDS
+    guesses: int = 0
+    """How often a pattern that cannot be read was taken to match."""
     choices: dict[int, set[Hashable] | None] = field(default_factory=dict)
 
 
@@ -40,7 +43,7 @@ _budget: ContextVar[_Budget] = ContextVar("budget")
 
 
 def first_error(value: object, schema: Schema, dialect_of: Schema) -> ValidationError | None:
-    """Raises `TooCostly`, or `re.error` for a pattern that cannot be read."""
+    """Raises `TooCostly`. What rests on a pattern that Python cannot read is not judged, and all else is."""
     # An empty registry, because the default one downloads references.
     validator = _bounded(validator_for(dialect_of, default=Draft202012Validator))(schema, registry=Registry())
     token = _budget.set(_Budget())
@@ -61,6 +64,7 @@ def _bounded(dialect: type[Validator]) -> Any:
         "uniqueItems": _unique_items,
         **{name: _choosing(name, usual[name]) for name in ("enum", "anyOf", "oneOf") if name in usual},
     }
+    keywords |= {name: _unless_guessed(keywords[name]) for name in _HURT_BY_A_MATCH if name in keywords}
     return extend(dialect, {name: _counted(keyword) for name, keyword in keywords.items()})  # type: ignore[no-untyped-call]
 
 
@@ -73,6 +77,16 @@ def _counted(keyword: Keyword) -> Keyword:
         return keyword(validator, rule, value, schema)
 
     return counted
+
+
+def _unless_guessed(keyword: Keyword) -> Keyword:
+    def judge(validator: Any, rule: Any, value: Any, schema: Schema) -> Iterable[ValidationError]:
+        budget = _budget.get()
+        before = budget.guesses
+        first = list(islice(keyword(validator, rule, value, schema) or (), 1))
+        return first if budget.guesses == before else ()
+
+    return judge
 
 
 def _choosing(name: str, usual: Keyword) -> Keyword:
@@ -140,8 +154,9 @@ def _matches(pattern: str, text: str) -> bool:
     budget, began = _budget.get(), time.process_time()
     try:
         return regex.search(pattern, text, timeout=max(budget.seconds, 1e-6)) is not None
-    except regex.error as error:
-        raise re.error(str(error)) from None
+    except regex.error:
+        budget.guesses += 1
+        return True
     except TimeoutError:
         raise TooCostly("takes too long to match against its pattern") from None
     finally:

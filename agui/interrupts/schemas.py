@@ -89,7 +89,7 @@ def find_fault(value: Any, schema: Schema) -> tuple[list[str | int], str] | None
     except TooCostly as costly:
         return [], str(costly)
     except re.error:
-        return None  # A pattern that Python cannot read. Whoever raised the pause judges the value.
+        return None  # For unevaluatedProperties, jsonschema reads patterns itself.
     if first is None:
         return None
     error = best_match([first])
