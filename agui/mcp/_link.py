@@ -19,6 +19,7 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from agui._version import __version__
+from agui.mcp._mending import Mender
 
 MAX_TOOLS = 1_000
 MAX_EVENT_BYTES = 16 * 1024 * 1024
@@ -151,6 +152,7 @@ class Link:
             # Checking a result can raise, and by then the call has had its effect.
             validate_tool_results=False,
             cache=None,
+            middleware=[Mender()],
         )
 
     @asynccontextmanager

@@ -95,12 +95,14 @@ class MCP(Toolset):
         self._given = {} if approval is None else approval if isinstance(approval, Mapping) else {"*": approval}
         self._approvals, self._trust_hints = ApprovalMap(self._given), trust_hints
         self._parallel, self._timeout = parallel, timeout
+        self._on_names: Callable[[set[str]], None] | None = None
+        """Told, for each new list, of all the names that a pattern may match."""
         self._built: tuple[list[types.Tool], Sequence[Tool]] = [], ()
 
     async def tools(self, ctx: Context) -> Sequence[Tool]:
         listed = (await self._links.listing(await self._headers_for(ctx), anew=ctx._is_answering)).listed
         if listed is not self._built[0]:
-            self._built = listed, self._built[1] if listed == self._built[0] else self._build(listed)
+            self._built = listed, self._built[1] if listed and listed == self._built[0] else self._build(listed)
         return self._built[1]
 
     async def close(self) -> None:
@@ -132,7 +134,12 @@ class MCP(Toolset):
             shown = _usable(name, unique=uses[_usable(name)] > 1)
             if self._only is None or _matches(self._only, own, shown):
                 tools.append(self._tool(wanted[own], shown))
-        return tuple(filter(None, tools))
+        built = tuple(filter(None, tools))
+        if self._on_names:
+            self._on_names(
+                {*wanted, *(tool.name for tool in built), *(_usable(f"{self._name}_{own}") for own in wanted)}
+            )
+        return built
 
     def _tool(self, listed: types.Tool, name: str) -> Tool | None:
         is_harmless = self._trust_hints and listed.annotations is not None and listed.annotations.read_only_hint
@@ -177,8 +184,7 @@ class _ServerTool(Tool):
         call: Callable[[Context, JsonObject], Awaitable[Settled]],
     ) -> None:
         schema = {"type": "object", **listed.input_schema}
-        if schema.get("properties") is None:
-            schema["properties"] = {}
+        schema.setdefault("properties", {})
         if schema["type"] != "object" or not isinstance(schema["properties"], dict):
             raise ValueError("its schema is not of an object")
         if codec.is_too_deep(schema, codec.MAX_DEPTH // 2) or len(codec.dumps(schema)) > MAX_SCHEMA_BYTES:

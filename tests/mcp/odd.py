@@ -10,6 +10,7 @@ TOOLS = [
     {"name": "huge", "inputSchema": {**ANY, "description": "blah " * 50_000}},
     {"name": "for_pages", "inputSchema": ANY, "_meta": {"ui": {"visibility": ["app"]}}},
     {"name": "as_a_task", "inputSchema": ANY, "execution": {"taskSupport": "required"}},
+    *json.loads(sys.argv[1] if sys.argv[1:] else "[]"),
 ]
 
 
