@@ -4,6 +4,8 @@ import { agentPath } from "./api.js";
 import { badge, button, byId, empty, h, setChildren } from "./dom.js";
 import { Batch } from "./pauses/batch.js";
 
+const GONE = [404, 409, 410];
+
 export class Inbox {
   #api;
   #onResume;
@@ -16,6 +18,13 @@ export class Inbox {
   #more = button("secondary", "Show more", () => {
     this.#pages++;
     this.refresh();
+  });
+
+  /** The id of the item that a link named. While it is set, only its batch is shown, so that no other is taken for it. */
+  linked = null;
+  #all = button("secondary", "Show the whole inbox", () => {
+    this.linked = null;
+    this.tidy();
   });
 
   /** `onResume` is given the `threadId` and `runId` of each run that an answer starts. */
@@ -51,11 +60,11 @@ export class Inbox {
     if (!this.#path) return;
     const request = ++this.#requests;
     try {
-      const { items, more } = await this.#list();
+      const [{ items, more }, linked] = await Promise.all([this.#list(), this.linked && this.#linkedBatch()]);
       if (request !== this.#requests) return;
       byId("inbox-note").replaceChildren();
       byId("inbox-count").textContent = items.length ? `${items.length}${more ? "+" : ""}` : "";
-      if (document.body.dataset.view === "inbox") this.#show(items, more);
+      if (document.body.dataset.view === "inbox") this.#show(linked || items, more);
     } catch (error) {
       if (request === this.#requests) setChildren(byId("inbox-note"), [notice("bad", error.message)]);
     }
@@ -74,8 +83,21 @@ export class Inbox {
     const list = byId("inbox-list");
     const wanted = new Set([...this.#entries.values()].map((entry) => entry.element));
     const shown = new Set([...[...list.children].filter((element) => wanted.has(element)), ...wanted]);
-    const last = more ? [this.#more] : open.size ? [] : [empty("Nothing is waiting for you.")];
-    setChildren(list, [...shown, ...last]);
+    setChildren(list, [...shown, ...this.#footer(open.size, more)]);
+  }
+
+  #footer(waiting, more) {
+    if (!this.linked) return more ? [this.#more] : waiting ? [] : [empty("Nothing is waiting for you.")];
+    return waiting ? [this.#all] : [empty("The linked item is no longer waiting, or is not for you."), this.#all];
+  }
+
+  async #linkedBatch() {
+    try {
+      return (await this.#api.get(`${this.#path}/${encodeURIComponent(this.linked)}`)).batch;
+    } catch (error) {
+      if (GONE.includes(error.status)) return [];
+      throw error;
+    }
   }
 
   async #list() {
@@ -107,7 +129,7 @@ export class Inbox {
       if (runId) this.#onResume(threadId, runId);
       retire(entry, notice("good", runId ? `Answered. The run goes on in ${threadId}.` : "Answered. Others have yet to."));
     } catch (error) {
-      if ([404, 409, 410].includes(error.status)) {
+      if (GONE.includes(error.status)) {
         retire(entry, notice("bad", `Your answer was not taken. ${error.message}`));
       } else {
         const atFault = ({ interruptId }) => !error.interruptId || error.interruptId === interruptId;

@@ -13,6 +13,8 @@ import { Thread } from "./thread/thread.js";
 
 const POLL_MILLISECONDS = 4000;
 
+/** A webhook's link names an agent and an item of its inbox. */
+const link = new URLSearchParams(location.search);
 const api = new Api();
 const chat = new Chat();
 const composer = new Composer();
@@ -66,7 +68,9 @@ async function loadAgents() {
   byId("agent").replaceChildren(...listing.agents.map(({ name }) => h("option", { value: name }, name)));
   byId("agent").hidden = false;
   byId("view-inbox").hidden = !listing.durable;
-  openAgent(thread?.agent.name ?? recall("sessionStorage", "agent"));
+  const isFirst = !thread;
+  openAgent(thread?.agent.name ?? link.get("agent") ?? recall("sessionStorage", "agent"));
+  if (isFirst && inbox.linked && listing.durable) showView("inbox");
 }
 
 function showView(view) {
@@ -98,7 +102,11 @@ function startKeyField() {
 
 startTheme();
 startKeyField();
-byId("agent").addEventListener("change", (event) => openAgent(event.target.value));
+inbox.linked = link.get("item");
+byId("agent").addEventListener("change", (event) => {
+  inbox.linked = null;
+  openAgent(event.target.value);
+});
 byId("new-chat").addEventListener("click", () => {
   if (thread) openAgent(thread.agent.name, { fresh: true });
   showView("chat");
