@@ -1,15 +1,17 @@
 """Turns whatever a user hands over into named sources."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from agui._servable import source_of
 from agui.runtime.source import Source
 from agui_server.errors import SetupError
 
+Recognise = Callable[[object, str | None], Source | None]
 
-def as_source(candidate: object, name: str | None = None) -> Source:
+
+def as_source(candidate: object, name: str | None = None, recognise: Recognise = source_of) -> Source:
     try:
-        source = source_of(candidate, name)
+        source = recognise(candidate, name)
     except (ImportError, TypeError, ValueError) as error:
         raise SetupError(f"Cannot serve {name or 'an agent'}: {error}") from error
     if source is None:

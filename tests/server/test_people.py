@@ -6,7 +6,7 @@ from agui import Agent, Approval, Caller
 from agui.models import ScriptedModel
 from agui.runtime.who import Who
 from agui_server import SetupError
-from agui_server.launch.approvers import apply_approvers, read_approvers
+from agui_server.launch.approvers import Approvers, read_approvers
 
 
 @pytest.mark.parametrize(("given", "kept"), [(["a", "b"], {"a", "b"}), ("not-admin", {"not-admin"}), (None, set())])
@@ -55,4 +55,4 @@ def test_an_approver_flag_that_cannot_hold_stops_the_start(approval, flag, cause
     agent = Agent("shop", model=ScriptedModel("hi"))
     agent.tool(lambda: "done", name="refund", approval=approval)
     with pytest.raises(SetupError, match=cause):
-        apply_approvers([flag], [agent._source()])
+        Approvers([flag]).apply([agent._source()])

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from agui_server.app import Server
 from agui_server.errors import SetupError
-from agui_server.launch.approvers import add_approver_flag, apply_approvers
+from agui_server.launch.approvers import Approvers, add_approver_flag
 from agui_server.launch.flags import add_server_flags
 from agui_server.launch.process import launch
 from agui_server.launch.targets import load_target, target_file
@@ -79,15 +79,16 @@ def build(args: argparse.Namespace) -> Server:
 
         # The inbox needs durable mode, so here it is on unless AGUI_DURABLE says otherwise.
         return Server(make_assistant(args, _model(args)), durable=None if os.environ.get("AGUI_DURABLE") else True)
-    server = _of_targets(args)
-    apply_approvers(args.approver, server._sources.values())
+    approvers = Approvers(args.approver)
+    server = _of_targets(args, approvers)
+    approvers.apply(server._sources.values())
     return server
 
 
-def _of_targets(args: argparse.Namespace) -> Server:
+def _of_targets(args: argparse.Namespace, approvers: Approvers) -> Server:
     if not args.targets:
         return Server(_demo(args))
-    agents = [agent for target in args.targets for agent in load_target(target)]
+    agents = [agent for target in args.targets for agent in load_target(target, approvers.source_of)]
     for agent in agents:
         if isinstance(agent, Server):
             if len(agents) > 1:

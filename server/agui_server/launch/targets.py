@@ -11,7 +11,7 @@ from typing import Any
 
 from agui_server.app import Server
 from agui_server.errors import SetupError
-from agui_server.sources import as_source
+from agui_server.sources import Recognise, as_source
 
 
 def target_file(target: str) -> Path | None:
@@ -20,7 +20,7 @@ def target_file(target: str) -> Path | None:
     return Path(location).expanduser() if location.endswith(".py") or len(Path(location).parts) > 1 else None
 
 
-def load_target(target: str) -> list[Any]:
+def load_target(target: str, recognise: Recognise) -> list[Any]:
     """The sources, or the one `Server`, that a target names."""
     if "://" in target:
         raise SetupError("A target is app.py:agent or package.module:agent. To serve a URL, use: agui proxy URL")
@@ -35,7 +35,7 @@ def load_target(target: str) -> list[Any]:
     if isinstance(found, Server):
         return [found]
     agents = found if isinstance(found, list | tuple) else [found]
-    return [as_source(agent, attribute.rpartition(".")[2]) for agent in agents]
+    return [as_source(agent, attribute.rpartition(".")[2], recognise) for agent in agents]
 
 
 def _split(target: str) -> tuple[str, str]:
