@@ -1,5 +1,7 @@
 """The inbox: open pauses, shown to whoever asked and whoever may answer, and resumed with no client attached."""
 
+import asyncio
+import logging
 import secrets
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
@@ -21,6 +23,7 @@ from agui.durable.threads import consistently
 from agui.durable.views import InboxBatch, InboxItem
 from agui.interrupts.refusal import INCOMPLETE
 from agui.interrupts.votes import ABSTAIN_KEY
+from agui.ledger.ballot import ballot_key
 from agui.ledger.ledger import Ledger
 from agui.ledger.rules import Standing
 from agui.ledger.states import State
@@ -35,8 +38,12 @@ from agui.runtime.voting import as_edited
 LoadCaller = Callable[[str], Caller | Awaitable[Caller | None] | None]
 
 MAX_SCANNED = 2000
-"""The batches that one page looks through. A page can be short, or empty, and still have a cursor."""
+"""The batches that one page looks through. A page can be short and still have a cursor."""
+MAX_SCANNED_IF_EMPTY = 10_000
+"""It looks further for its first item, since an empty page is easily taken for an empty inbox."""
 _MAX_SHOWN = 32
+
+log = logging.getLogger("agui.durable")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -79,23 +86,46 @@ class Inbox:
         self._load_caller = load_caller
         self._resources = Resources()
         self._requesters: dict[str, Caller | None] = {viewer.id: viewer}
+        self._failed_to_load: set[str] = set()
 
     async def page(self, wanted: Filter, *, limit: int, after: str) -> tuple[list[InboxItem], str | None]:
         """The oldest first, and the cursor of the next page. A batch is never split over two pages."""
-        store, scanned = self._stored.store, 0
+        store, index, scanned = self._stored.store, pauses.inbox_index(self._source.name, wanted.thread), 0
         items: list[InboxItem] = []
-        async for members in records.scan(store, pauses.inbox_index(self._source.name, wanted.thread), after):
-            found = await pauses.load_pauses(store, [records.key_of(member) for member in members])
-            for member, record in zip(members, found, strict=True):
-                visible, standing = await self._visible(record if record and wanted.passes(record) else None)
-                if record and visible and await self._needs_answer(record, standing):
+        async for members in records.scan(store, index, after):
+            for member, record in await self._candidates(members, wanted):
+                visible, standing = await self._visible(record)
+                if visible and await self._needs_answer(record, standing):
                     if items and len(items) + len(visible) > limit:
                         return items, after
                     items += visible
                     after = member
-            if (scanned := scanned + len(members)) >= MAX_SCANNED:
-                return items, records.just_past(members[-1])
+            if (scanned := scanned + len(members)) >= (MAX_SCANNED if items else MAX_SCANNED_IF_EMPTY):
+                return items, await records.cursor_past(store, index, members[-1])
+            await asyncio.sleep(0)  # A store in memory never gives way to other requests.
         return items, None
+
+    async def _candidates(self, members: Sequence[str], wanted: Filter) -> list[tuple[str, PauseRecord]]:
+        """Those that may be visible, in two reads for all. Until there is a vote, a batch's rules alone tell."""
+        store = self._stored.store
+        loaded = zip(members, await pauses.load_pauses(store, list(map(records.key_of, members))), strict=True)
+        found = [(member, record) for member, record in loaded if record and wanted.passes(record)]
+        ballots = await store.get([ballot_key(record.batch) for _, record in found]) if found else []
+        return [
+            (member, record)
+            for (member, record), ballot in zip(found, ballots, strict=True)
+            if ballot or record.caller == self._viewer.id or await self._rules_permit(record)
+        ]
+
+    async def _rules_permit(self, record: PauseRecord) -> bool:
+        if (requester := await self._requester(record, surely=False)) is None:
+            return False
+        source = self._source.within(requester, self._resources)
+        for seal in record.seals(self._stored.sealer):
+            await source.look_up(seal.pause)
+            if await source.permits(seal.pause, requester, self._viewer):
+                return True
+        return False
 
     async def get(self, interrupt_id: str) -> InboxBatch:
         record, standing, item, batch = await self._find(interrupt_id)
@@ -187,7 +217,7 @@ class Inbox:
 
         While an outage hides who may answer, nobody can, and to be asked `surely` is an error.
         """
-        requester = await self._requester(record) if record and record.for_people else None
+        requester = await self._requester(record, surely=surely) if record and record.for_people else None
         if record is None or requester is None:
             return [], Standing()
         standing, _ = await Ledger(self._stored.store, record.scope).standing(record.as_batch())
@@ -206,15 +236,27 @@ class Inbox:
                 items.append(cast(InboxItem, {**item, "canAnswer": can_answer}))
         return items, standing
 
-    async def _requester(self, record: PauseRecord) -> Caller | None:
+    async def _requester(self, record: PauseRecord, *, surely: bool = True) -> Caller | None:
+        """A failure to load one is an outage of that caller's pauses alone."""
         if record.caller not in self._requesters:
             if self._load_caller is None:
                 return Caller(record.caller, roles=record.roles)
-            found: Caller | None = await call_back(self._load_caller, record.caller)
-            if found is not None and not (isinstance(found, Caller) and found.id == record.caller):
-                raise TypeError("load_caller must return a Caller with the id that it was given, or None")
-            self._requesters[record.caller] = found
+            try:
+                self._requesters[record.caller] = await _load(self._load_caller, record.caller)
+            except Exception:
+                log.exception("load_caller failed for %r, whose pauses are hidden from others", record.caller)
+                self._requesters[record.caller] = None
+                self._failed_to_load.add(record.caller)
+        if surely and record.caller in self._failed_to_load:
+            raise DurableError("tools-unavailable", "The caller whose run paused could not be loaded. Try again.")
         return self._requesters[record.caller]
+
+
+async def _load(load_caller: LoadCaller, caller_id: str) -> Caller | None:
+    found: Caller | None = await call_back(load_caller, caller_id)
+    if found is not None and not (isinstance(found, Caller) and found.id == caller_id):
+        raise TypeError("load_caller must return a Caller with the id that it was given, or None")
+    return found
 
 
 def _unedited(interrupt_id: str) -> tuple[str, str]:

@@ -75,10 +75,18 @@ def newest_first(micros: int, key: str) -> str:
     return oldest_first(_END_OF_TIME - micros, key)
 
 
-def just_past(member: str) -> str:
+def just_past(member: str, shown: int = _CURSOR_CHARACTERS) -> str:
     """A cursor that sorts right after a member without giving away its key, which may be another caller's."""
     moment, _, key = member.partition(".")
-    return f"{moment}.{key[:_CURSOR_CHARACTERS].ljust(len(key), 'z')}"
+    return f"{moment}.{key[:shown].ljust(len(key), 'z')}"
+
+
+async def cursor_past(store: Store, index: str, member: str) -> str | None:
+    """None at the end of the index. It has none of the key, unless the next member is of the same microsecond."""
+    following = await store.members(index, after=member, limit=1)
+    if not following:
+        return None
+    return just_past(member) if time_of(following[0]) == time_of(member) else just_past(member, 0)
 
 
 def time_of(member: str) -> int:
