@@ -110,7 +110,7 @@ class RunRecords:
         return await self._store.get([f"stop:{key}"]) != [None]
 
     async def erase(self, scope: Scope, *, since: int, also: Collection[str] = ()) -> None:
-        """Stop a thread's later runs and delete their events. Their ids stay taken."""
+        """Stop a thread's later runs, and delete their events and accepted answers. Their ids stay taken."""
         async for members in records.scan(self._store, _index(scope)):
             for member in members:
                 key = records.key_of(member)
@@ -118,7 +118,7 @@ class RunRecords:
                     continue
                 if (record := await self.find(key)) and record.thread == scope.thread:
                     erased = self._entry(replace(record, erased=True))
-                    await self._store.write({f"run:{key}": erased, f"stop:{key}": _STOP})
+                    await self._store.write({f"run:{key}": erased, f"stop:{key}": _STOP, f"accepted:{key}": None})
                     await self._store.drop(f"events:{key}")
                 await self._store.unindex(_index(scope), [member])
 
