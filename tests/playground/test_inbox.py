@@ -14,6 +14,10 @@ from tests.playground.agents import tools
 def wire(amount: int) -> str:
     return f"Wired {amount}"
 
+@tools.tool(approval=Approval(approver=lambda caller: caller.id in ("bob", "manager"), count=2))
+def payroll() -> str:
+    return "Paid"
+
 agents = [make_demo(), tools]
 """
 CALLERS = ("ann", "bob", "cy", "di", "manager")
@@ -90,10 +94,10 @@ def test_a_pause_outlives_the_page(log_in):
 def test_a_manager_approves_what_the_requester_cannot(log_in):
     cy = log_in("cy", "tools")
     cy.say('wire {"amount": 900}')
-    cy.press("Approve")
-    expect(cy.cards.get_by_role("alert")).to_be_visible()
+    expect(cy.cards).to_contain_text("for someone else to answer")
+    expect(cy.cards.locator("button:enabled")).to_have_text(["Cancel"])
     expect(open_inbox(cy)).to_contain_text("for someone else to answer")
-    expect(cy.button("Approve")).to_be_disabled()
+    expect(cy.button("Approve")).to_have_count(0)
     cy.button("Chat").click()
 
     manager = log_in("manager", "tools")
@@ -101,6 +105,17 @@ def test_a_manager_approves_what_the_requester_cannot(log_in):
     manager.button("Approve").click()
     expect(cy.reply).to_have_text("Wired 900")
     expect(cy.cards).to_have_count(0)
+
+
+def test_an_approver_sees_that_theirs_is_the_last_vote(log_in):
+    ann, bob, manager = (log_in(caller, "tools") for caller in ("ann", "bob", "manager"))
+    ann.say("payroll {}")
+    for screen in (bob, manager):
+        expect(open_inbox(screen)).to_contain_text("Needs 2 approvals.")
+    bob.button("Approve").click()
+    expect(manager.cards).to_contain_text("Needs 2 approvals. Approved by bob.")
+    manager.button("Approve").click()
+    expect(ann.reply).to_have_text("Paid")
 
 
 def test_retry_replays_a_run_whose_stream_was_cut_off(log_in):

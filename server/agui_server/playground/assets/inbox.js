@@ -1,7 +1,7 @@
 // A durable server's open interrupts, from every thread that the caller may answer.
 
 import { agentPath } from "./api.js";
-import { badge, button, byId, empty, h, setChildren } from "./dom.js";
+import { button, byId, empty, h, setChildren } from "./dom.js";
 import { Batch } from "./pauses/batch.js";
 
 const GONE = [404, 409, 410];
@@ -79,6 +79,7 @@ export class Inbox {
     for (const [key, batch] of open) {
       if (this.#entries.get(key)?.gone) this.#entries.set(`${key} ${this.#requests}`, this.#entries.get(key));
       if (this.#entries.get(key)?.gone !== false) this.#entries.set(key, this.#entry(batch));
+      this.#entries.get(key).batch.showVotes(batch);
     }
     const list = byId("inbox-list");
     const wanted = new Set([...this.#entries.values()].map((entry) => entry.element));
@@ -115,11 +116,12 @@ export class Inbox {
     const [{ requester, threadId, createdAt }] = items;
     const mine = items.filter((item) => item.canAnswer);
     const asked = h("time", { datetime: createdAt }, new Date(createdAt).toLocaleString());
-    const locked = !mine.length && badge("for someone else to answer", "wait");
-    const header = h("header", {}, h("strong", {}, requester), h("code", {}, threadId), locked, asked);
+    const locked = !mine.length;
+    const header = h("header", {}, h("strong", {}, requester), h("code", {}, threadId), asked);
     const entry = { gone: false, path: `${this.#path}/${encodeURIComponent((mine[0] ?? items[0]).id)}` };
     const batch = new Batch(locked ? items : mine, (resume) => this.#answer(entry, resume, batch));
-    entry.element = h("article.inbox-entry", {}, header, h("fieldset", { disabled: Boolean(locked) }, batch.element));
+    entry.batch = batch;
+    entry.element = h("article.inbox-entry", {}, header, h("fieldset", { disabled: locked }, batch.element));
     return entry;
   }
 

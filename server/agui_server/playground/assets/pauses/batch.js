@@ -7,16 +7,20 @@ export class Batch {
   #interrupts;
   #cards;
   #submit;
+  #locked;
   #count = h("span", { role: "status" });
 
   /** `earlier` is the batch whose answers were not taken. Its cards are reused, with what was typed and chosen. */
   constructor(interrupts, submit, earlier = null) {
     this.#interrupts = interrupts;
     this.#submit = submit;
+    this.#locked = interrupts.every(({ metadata }) => metadata?.["agui:approval"]?.canAnswer === false);
     this.#cards = interrupts.map((interrupt, at) => {
-      const before = earlier?.#interrupts[at];
-      return before && identityOf(before) === identityOf(interrupt) ? earlier.#cards[at] : new Card(interrupt);
+      const before = earlier?.#locked === this.#locked && earlier.#interrupts[at];
+      const isSame = before && identityOf(before) === identityOf(interrupt);
+      return isSame ? earlier.#cards[at] : new Card(interrupt, this.#locked);
     });
+    this.showVotes(interrupts);
     for (const card of this.#cards) card.onAnswer = () => this.#answered();
     this.element = h(
       "div.batch",
@@ -39,6 +43,13 @@ export class Batch {
     this.#recount();
   }
 
+  /** Brings the cards' votes up to date from these interrupts, and moves nothing. */
+  showVotes(interrupts) {
+    for (const [at, own] of this.#interrupts.entries()) {
+      this.#cards[at].showVotes(interrupts.find(({ id }) => id === own.id) ?? own);
+    }
+  }
+
   focusFault() {
     this.#cards.some((card) => card.focusFault());
   }
@@ -50,7 +61,7 @@ export class Batch {
         if (label !== "Approve") for (const card of this.#cards) card.reopen();
         for (const card of this.#cards) if (!card.answer) card.choose(label);
       });
-    const bulk = this.#cards.every((card) => card.isApproval)
+    const bulk = !this.#locked && this.#cards.every((card) => card.isApproval)
       ? [all("secondary", "Approve"), all("secondary", "Deny")]
       : [];
     return h("div.batch-bar", {}, this.#count, bulk, all("quiet", "Cancel"));

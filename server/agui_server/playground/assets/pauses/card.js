@@ -19,21 +19,25 @@ export class Card {
   answer = null;
   onAnswer = () => {};
   #kind;
+  #locked;
   #fields;
   #fault = h("p.fault", { role: "alert", hidden: true });
+  #votes = h("p.hint");
   #footer = h("footer");
   #actions;
 
-  constructor(interrupt) {
+  /** A `locked` card is for someone else to answer, and can only be cancelled. */
+  constructor(interrupt, locked) {
+    this.#locked = locked;
     const binding = readBinding(interrupt);
     const kind = (this.#kind = describe(interrupt, binding));
     this.isApproval = binding?.kind === "tool-approval";
     this.#fields = h("fieldset", {}, kind.body);
+    const choices = kind.choices.map((choice, at) =>
+      button(at ? "secondary" : "primary", choice.label, () => this.#choose(choice)),
+    );
     this.#actions = [
-      ...kind.choices.map((choice, at) =>
-        button(at ? "secondary" : "primary", choice.label, () => this.#choose(choice)),
-      ),
-      kind.beside,
+      ...(locked ? [badge("for someone else to answer", "wait")] : [...choices, kind.beside]),
       button("quiet", CANCEL.label, () => this.#choose(CANCEL)),
     ].filter(Boolean);
     // The server puts a fault in front of the message, for clients that show nothing else.
@@ -52,10 +56,18 @@ export class Card {
       header,
       prompt && h("p.prompt", {}, prompt),
       this.#fields,
+      this.#votes,
       this.#fault,
       this.#footer,
     );
     this.reopen();
+  }
+
+  showVotes(interrupt) {
+    const { needed = 1, approvedBy = [] } = interrupt.metadata?.["agui:approval"] ?? {};
+    this.#votes.hidden = needed < 2;
+    const soFar = approvedBy.length ? ` Approved by ${approvedBy.join(", ")}.` : "";
+    this.#votes.textContent = needed < 2 ? "" : `Needs ${needed} approvals.${soFar}`;
   }
 
   /** Chooses by a button's label. */
@@ -65,7 +77,7 @@ export class Card {
 
   reopen() {
     this.answer = null;
-    this.#fields.disabled = false;
+    this.#fields.disabled = this.#locked;
     this.#fault.hidden = true;
     this.element.classList.remove("answered");
     setChildren(this.#footer, this.#actions);
