@@ -57,8 +57,11 @@ class PauseMaker:
             for event in self._tracker.mend(tracked, codec.dumps_text(ask.action[1]))
         ]
 
-    async def make(self, *, asked_at: int) -> Raised:
-        """`asked_at` is when the request went upstream, or for a resume, when its answer had been taken."""
+    async def make(self, *, asked_at: int, must_be_noted: bool) -> Raised:
+        """`asked_at` is when the request went upstream, or for a resume, when its answer had been taken.
+
+        `must_be_noted` is for an earlier pause that cannot be judged without the calls in its note.
+        """
         made = [tracked for tracked in self._tracker.unanswered() if not tracked.sealed]
         occasion = [tracked.parent for tracked in made]
         calls = [one and self._as_it_will_run(one, ask) for ask, one in zip(self._asks, self.found, strict=True)]
@@ -74,6 +77,8 @@ class PauseMaker:
                 calls = [self._recall(call) for call in note.calls]
                 for held in note.held:
                     self._recall(held)
+        elif must_be_noted:
+            raise Stuck
         else:
             self._refuse_echoes([tracked for tracked in made if tracked in calls], note)
             calls = [

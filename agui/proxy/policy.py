@@ -61,8 +61,9 @@ class Policies:
         return min((seconds for seconds in (*lifetimes, limit) if seconds is not None), default=None)
 
     async def applied(self, pause: Pause, held: Sequence[Call], caller: Caller) -> Pause:
-        """The upstream's pause under the rule for its call. A question with no call may stand before any held one."""
-        calls = [call for call in ([pause.call] if pause.call else held) if self.find(call.name)]
+        """The upstream's pause under the rule for its call. A question may stand before any held one too."""
+        guards = self._guards(pause, held)
+        calls = [pause.call, *guards] if pause.call and self.find(pause.call.name) else guards
         if not calls:
             return pause
         # The first release knows no rules. Told that no decision is allowed, it refuses every answer.
@@ -71,7 +72,7 @@ class Policies:
         if policy is None:
             if counted := next((call for call in calls if (one := self.find(call.name)) and one.counts), None):
                 raise Ungated(self._agent, counted.name, "its pause is a question, for which votes cannot be counted")
-            return replace(pause, private=private | {"guards": [] if pause.call else [list(call) for call in calls]})
+            return replace(pause, private=private | {"guards": [list(call) for call in guards]})
         if (approval := self._map.find(policy.tool)) and approval.message is not None:
             prompt = replace(prompt, message=await policy.describe(pause.shown_arguments, caller))
         version = shape_digest(prompt.input_schema)  # A grant is bound to it.
@@ -81,9 +82,11 @@ class Policies:
     def is_stale(self, pause: Pause, held: Sequence[Call]) -> bool:
         """Whether a question stands before a call whose rule is newer than its seal, which then cannot apply it."""
         guarded = {call.id for call in guarded_by(pause)}
-        return (
-            pause.kind == "generic" and not pause.call and any(self.find(c.name) and c.id not in guarded for c in held)
-        )
+        return any(call.id not in guarded for call in self._guards(pause, held))
+
+    def _guards(self, pause: Pause, held: Sequence[Call]) -> list[Call]:
+        """Whichever call a question names, its answer may let all that wait with it run."""
+        return [call for call in held if self.find(call.name)] if pause.kind == "generic" else []
 
     async def permits_question(self, pause: Pause, requester: Caller, answerer: Caller) -> bool:
         ruled = [(call, policy) for call in guarded_by(pause) if (policy := self.find(call.name))]
@@ -93,7 +96,8 @@ class Policies:
 
 
 def guarded_by(pause: Pause) -> list[Call]:
-    return [pause.call] if pause.call else [Call(*call) for call in (pause.private or {}).get("guards", ())]
+    guards = [Call(*call) for call in (pause.private or {}).get("guards", ())]
+    return [pause.call, *guards] if pause.call else guards
 
 
 def _checked(pattern: str, approval: Approval) -> ApprovalPolicy:

@@ -363,16 +363,20 @@ class Relay:
                 metadata=tanstack.without_marks(finished.get("metadata", {})) or None,
                 cancelled=outcome.get("type") == "cancelled",
             )
+        # A question does not say which calls its answer lets run, so all that have a rule must be known and held.
+        is_unclear = bool(policies.configured) and any(ask.kind == "generic" for ask in asks)
         try:
-            raised = await maker.make(asked_at=asked_at)
+            must_be_noted = is_unclear and langgraph.only_repeats(request, asks, stepped=self._thread.stepped)
+            raised = await maker.make(asked_at=asked_at, must_be_noted=must_be_noted)
         finally:
             await self._emit(maker.events)
         batch = digest(raised.identity, raised.generation)
         await self._notes.keep_latest(self._thread.home, batch, [ask.private["id"] for ask in asks])
         asked = {pause.call.id for pause in raised.pauses if pause.call}
         others = [tracked for tracked in tracker.unanswered() if tracked.id not in asked]
-        pending_calls = [tracked.call for tracked in others if self._is_clients(tracked)]
-        held = [tracked.call for tracked in others if not self._is_clients(tracked)]
+        clients = [one for one in others if self._is_clients(one) and not (is_unclear and policies.find(one.name))]
+        pending_calls = [tracked.call for tracked in clients]
+        held = [tracked.call for tracked in others if tracked not in clients]
         if policies.configured:
             raised.pauses = [await policies.applied(pause, held, self._run.caller) for pause in raised.pauses]
         carry = {"v": CARRY_VERSION, "thread": request["threadId"], "run": request["runId"]}

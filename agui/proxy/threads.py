@@ -27,10 +27,11 @@ class UpstreamThread:
         self.note = ThreadNote()
         self.echoed: JsonObject = {}
         """The state that the latest request left out."""
+        self.stepped = False
+        """The upstream began a step for the latest request."""
         self._run = run
         self._notes = notes
         self._on_trial = False
-        self._stepped = False
         self._state_keys: Collection[str] | None = None
 
     async def load(self) -> None:
@@ -45,7 +46,7 @@ class UpstreamThread:
     @property
     def may_keep_messages(self) -> bool:
         """A graph that fails in its first step has shown nothing else to know it by."""
-        return self.note.contents.adds or self._stepped
+        return self.note.contents.adds or self.stepped
 
     def move(self) -> None:
         """The time names the new thread, so that one which was tried and given up is never used again."""
@@ -111,7 +112,7 @@ class UpstreamThread:
     def watch(self, event: Event) -> Event:
         """Takes the upstream's steps and state snapshots."""
         if event["type"] == "STEP_STARTED":
-            self._stepped = True
+            self.stepped = True
         elif isinstance(state := event["snapshot"], dict):
             self.note.contents.adds |= langgraph.is_its_state(state)
             self._state_keys = state.keys()
@@ -121,8 +122,8 @@ class UpstreamThread:
 
     async def remember(self, request: JsonObject, streamed: Collection[str], *, finished: bool, paused: bool) -> None:
         """Note what the thread holds after a request. `streamed` are the ids of the messages that it streamed."""
-        held, ran, keys = self.note.contents, self._stepped or self._state_keys is not None, self._state_keys
-        if not ran or not (held.adds or (self._stepped and not finished)):
+        held, ran, keys = self.note.contents, self.stepped or self._state_keys is not None, self._state_keys
+        if not ran or not (held.adds or (self.stepped and not finished)):
             if held.turns and not held.adds and finished:
                 held.turns, held.state = {}, {}  # It failed in a step, but has turned out to be no graph.
                 await self._keep_contents()
@@ -151,7 +152,7 @@ class UpstreamThread:
             await self._notes.keep_contents(self.home, self.note.contents)
 
     def begin_request(self) -> None:
-        self._stepped, self._state_keys = False, None
+        self.stepped, self._state_keys = False, None
 
 
 def _reply_after(messages: Sequence[Message], position: int) -> list[str]:

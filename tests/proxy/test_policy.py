@@ -6,6 +6,10 @@ import time
 import agents
 import pydantic_ai
 import pytest
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.prebuilt import ToolNode, tools_condition
+from langgraph.types import interrupt
 from pydantic_ai.capabilities import HandleDeferredToolCalls
 from pydantic_ai.toolsets import FunctionToolset
 
@@ -118,6 +122,27 @@ class TestAQuestionInsideATool:
         await decide(world.manager, tab, {"approved": True})
         assert ((await world.ann.reload(tab.thread)).text, lab.refunds()) == ("Done with T.", [("A1", 20)])
 
+    @pytest.mark.parametrize("repeated", [False, True])
+    async def test_declaring_the_tool_does_not_make_it_the_clients(self, lab, desk, repeated):
+        world = await desk("langgraph-tool", approver=is_manager)
+        tab = await world.ann.tab().say("T refund:20") if repeated else world.ann.tab()
+        await tab.say("T refund:20", tools=[{"name": "issue_refund", "description": "Refund."}])
+        await tab.answer({"approved": True})
+        assert (lab.refunds(), error_of(tab)) == ([], "not-approver")
+        await decide(world.manager, tab, {"approved": True})
+        assert lab.refunds() == [("A1", 20)]
+
+    @pytest.mark.parametrize("lost_with", ["its thread", "the store"])
+    async def test_one_whose_note_is_lost_is_left_behind(self, lab, desk, lost_with):
+        world = await desk("langgraph-tool", approver=is_manager)
+        tab = await world.ann.tab().say("T refund:20")
+        if lost_with == "its thread":
+            await world.ann.call("DELETE", tab.path)
+        else:
+            world = await desk("langgraph-tool", approver=is_manager)
+        tab = await world.ann.tab(tab.thread, tab.messages).say("next")
+        assert (tab.interrupts, tab.text, lab.refunds()) == ([], "Reply to next.", [])
+
     async def test_it_cannot_stand_for_two_people(self, lab, desk):
         world = await desk("langgraph-tool", approver=is_manager, count=2)
         assert ((await world.ann.tab().say("T refund:20")).code, lab.refunds()) == ("ungated-tool", [])
@@ -127,6 +152,36 @@ class TestAQuestionInsideATool:
         await thread.send("T refund:20")
         ruled = await lab.thread("langgraph-tool", approvals={"issue_refund": Approval(approver=is_manager)})
         assert ((await thread.copy(ruled.post).resume(APPROVE)).code, lab.refunds()) == ("stale", [])
+
+
+async def test_a_question_that_names_one_call_needs_the_approvers_of_the_others(lab, desk):
+    lab.agent("langgraph-outcome")
+    from desk import issue_refund, lookup_order
+    from langgraph_app import model
+
+    async def chat(state):
+        return {"messages": [await model.bind_tools([lookup_order, issue_refund]).ainvoke(state["messages"])]}
+
+    def review(state):
+        interrupt({"message": "Go on?", "tool_call_id": state["messages"][-1].tool_calls[0]["id"]})
+
+    graph = StateGraph(MessagesState).add_node(chat).add_edge(START, "chat").add_edge("tools", "chat")
+    graph.add_sequence([review, ("tools", ToolNode([lookup_order, issue_refund]))])
+    graph.add_conditional_edges("chat", tools_condition, {"tools": "review", "__end__": "__end__"})
+    world = await desk(graph.compile(InMemorySaver()), approver=is_manager)
+    tab = await (await world.ann.tab().say("T lookup refund:20")).answer()
+    assert (lab.refunds(), error_of(tab)) == ([], "not-approver")
+    await decide(world.manager, tab)
+    assert ((await world.ann.reload(tab.thread)).text, lab.refunds()) == ("Done with T.", [("A1", 20)])
+
+
+async def test_a_question_in_a_graphs_first_step_is_the_callers(desk):
+    def ask(state):
+        return {"messages": [("ai", interrupt("Which order?"))]}
+
+    graph = StateGraph(MessagesState).add_node(ask).add_edge(START, "ask").compile(InMemorySaver())
+    tab = await (await desk(graph, approver=is_manager)).ann.tab().say("Refund it")
+    assert (await tab.answer("order A1")).text == "order A1"
 
 
 @pytest.mark.parametrize("framework", FREE)
@@ -173,7 +228,8 @@ def test_what_cannot_be_enforced_is_refused_at_the_start():
     wipe = agents.function_tool(lambda: "gone", name_override="wipe_disk")
     boss = agents.Agent(name="boss", tools=[agents.Agent(name="inner", tools=[wipe]).as_tool("helper", "Helps")])
     searcher = agents.Agent(name="searcher", tools=[agents.WebSearchTool()])
-    for agent, pattern in ((boss, "wipe_*"), (searcher, "*")):
+    ending = pydantic_ai.Agent(output_type=[str, is_manager, pydantic_ai.ToolOutput(error_of, name="wipe_disk")])
+    for agent, pattern in ((boss, "wipe_*"), (searcher, "*"), (ending, "wipe_*"), (ending, "is_manager")):
         with pytest.raises(ValueError, match="cannot be made to pause"):
             adapt(agent, approvals={pattern: True})
     assert adapt(searcher, approvals={"web_search": False, "*": True})

@@ -1,13 +1,14 @@
 """A Pydantic AI agent, through its own AG-UI adapter."""
 
 import copy
-from collections.abc import AsyncGenerator
+import inspect
+from collections.abc import AsyncGenerator, Iterator, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, get_args, get_origin
 
 from pydantic import BaseModel
-from pydantic_ai import ApprovalRequired, DeferredToolRequests, RunContext, ToolCallPart, ToolDefinition
+from pydantic_ai import ApprovalRequired, DeferredToolRequests, RunContext, ToolCallPart, ToolDefinition, ToolOutput
 from pydantic_ai.agent import AbstractAgent
 from pydantic_ai.capabilities import AbstractCapability
 from pydantic_ai.toolsets import FunctionToolset
@@ -56,6 +57,12 @@ class PydanticAISource(Upstream):
     ) -> None:
         tools = [name for toolset in agent.toolsets if isinstance(toolset, FunctionToolset) for name in toolset.tools]
         super().__init__(name, description, server_tools=tools, approvals=approvals)
+        for tool in _output_functions(agent.output_type):
+            if self._policies.find(tool):
+                raise ValueError(
+                    f"approvals match {tool!r}, which cannot be made to pause: it is an output function. "
+                    f"Make it a tool, or put {tool!r}: False first"
+                )
         self._agent = agent
 
     async def exchange(self, request: JsonObject, run: "Run") -> AsyncGenerator[list[Any], None]:
@@ -88,3 +95,14 @@ class PydanticAISource(Upstream):
         is_model = isinstance(state_type, type) and issubclass(state_type, BaseModel)
         state: Any = state_type.model_construct() if is_model else {}
         return StateDeps(state)
+
+
+def _output_functions(output: object) -> Iterator[str]:
+    """The model calls these as tools, but they run past every tool's hooks."""
+    if isinstance(output, Sequence):
+        for one in output:
+            yield from _output_functions(one)
+        return
+    function, name = (output.output, output.name) if isinstance(output, ToolOutput) else (output, None)
+    if inspect.isfunction(function) or inspect.ismethod(function):
+        yield name or function.__name__

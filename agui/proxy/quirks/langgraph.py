@@ -44,6 +44,11 @@ def is_resume(request: JsonObject) -> bool:
     return "resume" in request or (isinstance(props := request["forwardedProps"], dict) and "command" in props)
 
 
+def only_repeats(request: JsonObject, asks: Sequence[Ask], *, stepped: bool) -> bool:
+    """A graph that is paused meets a new request with its open interrupts alone, and runs no step."""
+    return not stepped and not is_resume(request) and all("via" in ask.private for ask in asks)
+
+
 def missed(error: str, keys: Iterable[str]) -> bool:
     """Whether a graph failed for want of one of these keys: with a `KeyError`, or its state model's complaint."""
     return any(error.endswith(f": {key!r}") or f"\n{key}\n  Field required" in error for key in keys)
