@@ -82,7 +82,7 @@ class AgentSource(Source):
         return await pauses.restore(self._agent, pause, run)
 
     def within(self, requester: Caller, resources: Resources) -> Source:
-        return AgentSource(self._agent, requester, resources)
+        return type(self)(self._agent, requester, resources)
 
     async def look_up(self, pause: Pause) -> None:
         if self._resources and (agent := pauses.needs_kit(self._agent, pause)):
