@@ -52,7 +52,7 @@ def _answer(answer: Answer, interrupt_id: str) -> DecidedAnswer:
 
 def _detail(answer: Answer) -> JsonObject:
     detail = {"arguments": answer.pause.shown_arguments} if answer.pause.call else {}
-    return detail | ({} if answer.cancelled else {"payload": answer.payload}) | _said(answer.votes)
+    return detail | ({} if answer.cancelled else {"payload": answer.accepted}) | _said(answer.votes)
 
 
 def _voting(votes: Votes) -> DecidedAnswer:
