@@ -49,7 +49,7 @@ def _cases(route: Route) -> Iterator[tuple[str, Callable[[], Awaitable[Call]], s
     answer = {"status": "resolved", "payload": True}
     yield "a seal of 19 MB", posting(resume=[{"interruptId": "agui1.0." + "A" * 19_000_000, **answer}]), "unknown-"
     many = [{"interruptId": f"agui1.0.{number}", **answer} for number in range(200_000)]
-    yield "200,000 answers", posting(resume=many), "RUN_ERROR"
+    yield "200,000 answers", posting(resume=many), "10,000 items"
     yield "a reply of 400 MB", prompting("stream n=100000 pad=4000"), "reply-too-large"
     yield "a tool result of 5 MB", prompting("call name=lookup ticket=huge"), "4,000,000"
 

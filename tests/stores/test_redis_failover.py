@@ -120,6 +120,8 @@ async def test_a_cluster_works_through_any_node_and_a_failover():
         await write_sample(store)
         await asyncio.gather(*operations(store))
         await assert_holds_sample(open_store(f"{owner.url}?prefix={{agui}}:"))
+        # A primary gives no vote to a node that it does not yet know as a replica.
+        await eventually(lambda: all(b"slave" in node.command("CLUSTER", "NODES") for node in nodes))
         spare.command("CLUSTER", "FAILOVER")
         await eventually(lambda: owner.command("INFO")["role"] == "slave")
         await healed(store)
