@@ -1,9 +1,11 @@
-"""Calling an application's function, sync or async, without blocking the loop."""
+"""Calling an application's function, sync or async."""
 
 import asyncio
 import contextvars
 import inspect
+import logging
 import threading
+import time
 from collections.abc import Awaitable, Callable, Hashable
 from contextlib import suppress
 from functools import partial
@@ -15,12 +17,28 @@ Threads = Callable[[Callable[[], Any]], Awaitable[Any]]
 """Runs a sync function on some thread, as `asyncio.to_thread` does."""
 
 THREADS_PER_FUNCTION = 256
+STALL_SECONDS = 0.25
 
+log = logging.getLogger("agui.agent")
+_stallers: set[object] = set()
 _allowances: WeakValueDictionary[Hashable, asyncio.Semaphore] = WeakValueDictionary()
 
 
 async def awaited(value: T | Awaitable[T]) -> T:
     return await value if inspect.isawaitable(value) else value
+
+
+async def call_on_loop(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """For hooks and rules, which may count on the loop's thread. One that holds it up is named in the log, once."""
+    began = time.monotonic()
+    try:
+        value = function(*args, **kwargs)
+    finally:
+        if (took := time.monotonic() - began) > STALL_SECONDS and (key := _name_of(function)) not in _stallers:
+            _stallers.add(key)
+            name = getattr(function, "__qualname__", type(function).__qualname__)
+            log.warning("%s held up every caller for %.1f s. Make it async, and use asyncio.to_thread.", name, took)
+    return await awaited(value)
 
 
 async def call_on(threads: Threads, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

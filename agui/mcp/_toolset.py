@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 import mcp_types as types
 from mcp import StdioServerParameters
 
-from agui._calling import awaited
+from agui._calling import call_on_loop
 from agui.agent.approval import Approval, ApprovalMap
 from agui.agent.context import Context
 from agui.agent.policy import ApprovalPolicy
@@ -170,7 +170,7 @@ class MCP(Toolset):
         return await call.run()
 
     async def _headers_for(self, ctx: Context) -> Mapping[str, str]:
-        return dict(await awaited(self._headers(ctx))) if callable(self._headers) else self._headers
+        return dict(await call_on_loop(self._headers, ctx)) if callable(self._headers) else self._headers
 
 
 class _ServerTool(Tool):

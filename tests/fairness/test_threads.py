@@ -1,9 +1,12 @@
 import asyncio
 import threading
+import time
 from functools import partial
 
-from agui._calling import THREADS_PER_FUNCTION, call_off_loop
-from tests.durable.people import eventually
+from agui import Agent
+from agui._calling import STALL_SECONDS, THREADS_PER_FUNCTION, call_off_loop
+from agui.models import ScriptedModel
+from tests.durable.people import durable, eventually
 
 
 async def test_a_slow_function_has_a_bounded_number_of_threads_and_holds_up_no_other():
@@ -25,3 +28,16 @@ async def test_a_slow_function_has_a_bounded_number_of_threads_and_holds_up_no_o
         release.set()
     assert await asyncio.gather(*calls[1:-1]) == list(range(1, 999))
     assert sorted(started) == list(range(999))
+
+
+async def test_a_hook_that_holds_up_the_loop_is_named_once(caplog):
+    agent = Agent("desk", model=ScriptedModel(lambda request: "hello"))
+
+    @agent.before_model
+    def look_up_plan(ctx, call):
+        time.sleep(STALL_SECONDS * 1.1)
+
+    async with durable(agent) as world:
+        for _ in range(2):
+            await world.ann.at("desk").tab().say("hi")
+    assert caplog.text.count("look_up_plan held up every caller") == 1
