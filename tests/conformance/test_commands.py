@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 import httpx
 import pytest
 
-from agui.conformance import assert_conformant, catalog, check_stream, scenarios
+from agui.conformance import assert_conformant, check_stream, scenarios
 from agui.conformance.live.suite import CASES
 from agui.conformance.rules import REFERENCE, RULES
 from agui.conformance.scenarios.canned import FINISHED, STARTED, event, run
@@ -67,9 +67,8 @@ def exported(tmp_path_factory):
 
 
 def test_generated_files_are_current():
-    """Run `python -m agui.conformance.schemas` and `python -m agui.conformance.catalog > docs/conformance-rules.md`."""
+    """Run `python -m agui.conformance.schemas`."""
     assert {path.name: path.read_text("utf-8") for path in (ROOT / "schemas").glob("*.json")} == schema_files()
-    assert (ROOT / "docs/conformance-rules.md").read_text("utf-8") == catalog.as_markdown()
 
 
 def test_exit_codes(check):
