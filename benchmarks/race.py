@@ -37,8 +37,9 @@ WORKLOADS = {
     "approval-10": Workload(partial(workloads.approval, history=10), 5, ["proxy"]),
     "approval-2000": Workload(partial(workloads.approval, history=2000), 9, ["proxy"]),
     "approval-20000": Workload(partial(workloads.approval, history=20_000), 5, ["proxy", "langgraph"]),
+    "throughput": Workload(workloads.throughput, 5, everyone=False),
     "short-run": Workload(workloads.short_run, 15, everyone=False),
-    "startup": Workload(workloads.startup, 5, fresh=True),
+    "startup": Workload(workloads.startup, 9, fresh=True),
     "memory": Workload(workloads.memory, 1, fresh=True),
 }
 
@@ -58,8 +59,7 @@ async def race(chosen: Sequence[str], names: Sequence[str], rounds: int | None =
             await _warm_up(name, warm[name].route)
         for title in chosen:
             workload = WORKLOADS[title]
-            kinds = (title, None) if workload.everyone else (title,)
-            field = [name for name in names if name not in workload.without and CONTESTANTS[name].only in kinds]
+            field = [name for name in names if _takes_part(name, title)]
             field += [DIRECT] * (title == "paced")
             for number in range(rounds or workload.rounds):
                 print(f"{title}, round {number + 1}", file=sys.stderr)
@@ -73,12 +73,17 @@ async def race(chosen: Sequence[str], names: Sequence[str], rounds: int | None =
     return samples
 
 
+def _takes_part(name: str, title: str) -> bool:
+    workload, only = WORKLOADS[title], CONTESTANTS[name].only
+    return title in only if only else workload.everyone and name not in workload.without
+
+
 async def _warm_up(name: str, route: Route) -> None:
     for _ in range(CONTESTANTS[name].warm_ups):
         await workloads.stream_once(route, 500)
         for call in await route.open_streams([f"stream n=50 rate=100 at={index / 20}" for index in range(20)]):
             await call.finish()
-        if name != "proxy" and not CONTESTANTS[name].only:
+        if _takes_part(name, "approval-10") or _takes_part(name, "throughput"):
             await workloads.approve_once(route, 200)
 
 

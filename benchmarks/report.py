@@ -21,6 +21,7 @@ _TABLES = [
         "approval_20000_ms": "20,000 messages",
     },
     {"stream_kb": "KB an open stream", "base_mb": "MB at rest", "startup_s": "Start to first answer, s"},
+    {"approvals_per_s": "Approvals a second"},
     {"short_run_ms": "A run that calls no tool, ms"},
 ]
 
@@ -39,25 +40,44 @@ def _cheaper(work: str, metric: str, peer: str, times: float) -> Target:
     return Target(f"{work}: {LABELS[peer]} ÷ agui", (metric, peer), (metric, "agui"), times, at_most=False)
 
 
+def _within(what: str, metric: str, name: str, other: str, times: float) -> Target:
+    return Target(what, (metric, name), (metric, other), times, at_most=True)
+
+
 TARGETS = [
-    Target("Paced: agui ÷ floor", ("paced_us", "agui"), ("paced_us", "floor"), 2, at_most=True),
+    _within("Paced: agui ÷ floor", "paced_us", "agui", "floor", 1.4),
     _cheaper("Paced", "paced_us", "fastapi", 2.5),
     _cheaper("Paced", "paced_us", "tanstack", 3),
     _cheaper("Paced", "paced_us", "pydantic-ai", 5),
     _cheaper("Burst", "burst_us", "fastapi", 8),
     _cheaper("Burst", "burst_us", "pydantic-ai", 40),
+    _within("Pause and resume, 10 messages: agui ÷ floor", "approval_10_ms", "agui", "floor", 4),
+    _cheaper("Pause and resume, 10 messages", "approval_10_ms", "fastapi", 2),
+    _within("Pause and resume, 10 messages: durable ÷ FastAPI by hand", "approval_10_ms", "durable", "fastapi", 1),
+    _within("Pause and resume, 20,000 messages: durable ÷ agui", "approval_20000_ms", "durable", "agui", 2),
+    Target(
+        "Approvals a second on SQLite: agui ÷ 0.1.0",
+        ("approvals_per_s", "sqlite"),
+        ("approvals_per_s", "release-sqlite"),
+        2,
+        at_most=False,
+    ),
     _cheaper("Pause and resume, 2,000 messages", "approval_2000_ms", "fastapi", 4),
     _cheaper("Pause and resume, 2,000 messages", "approval_2000_ms", "pydantic-ai", 20),
+    _within("Memory for a stream: agui ÷ floor", "stream_kb", "agui", "floor", 2),
     _cheaper("Memory for a stream", "stream_kb", "fastapi", 1),
     _cheaper("Memory for a stream", "stream_kb", "pydantic-ai", 3),
     _cheaper("Start to first answer", "startup_s", "fastapi", 2),
-    Target("Paced: Responses ÷ agui", ("paced_us", "responses"), ("paced_us", "agui"), 1.2, at_most=True),
-    Target("Paced: CopilotKit's route ÷ agui", ("paced_us", "copilotkit"), ("paced_us", "agui"), 1.2, at_most=True),
-    Target("Paced: AI SDK's route ÷ agui", ("paced_us", "ai-sdk"), ("paced_us", "agui"), 1.2, at_most=True),
-    Target("Paced: proxy ÷ agui", ("paced_us", "proxy"), ("paced_us", "agui"), 1.1, at_most=True),
-    Target("Paced: durable ÷ agui", ("paced_us", "durable"), ("paced_us", "agui"), 2, at_most=True),
-    Target("200 tools: MCP ÷ own", ("short_run_ms", "mcp-tools"), ("short_run_ms", "local-tools"), 1.2, at_most=True),
-    Target("Start without MCP: agui ÷ 0.1.0", ("startup_s", "agui"), ("startup_s", "release"), 1, at_most=True),
+    _cheaper("Start to first answer", "startup_s", "tanstack", 1),
+    _within("Paced: Responses ÷ agui", "paced_us", "responses", "agui", 1.2),
+    _within("Paced: CopilotKit's route ÷ agui", "paced_us", "copilotkit", "agui", 1.2),
+    _within("Paced: AI SDK's route ÷ agui", "paced_us", "ai-sdk", "agui", 1.2),
+    _within("Paced: proxy ÷ agui", "paced_us", "proxy", "agui", 1.1),
+    _within("Paced: durable ÷ agui", "paced_us", "durable", "agui", 2),
+    _within("200 tools: MCP ÷ own", "short_run_ms", "mcp-tools", "local-tools", 1.2),
+    _within("Paced: agui ÷ 0.1.0", "paced_us", "agui", "release", 1),
+    _within("Pause and resume, 10 messages: agui ÷ 0.1.0", "approval_10_ms", "agui", "release", 1),
+    _within("Start without MCP: agui ÷ 0.1.0", "startup_s", "agui", "release", 1),
     Target(
         "Pause and resume: 20,000 messages ÷ 2,000",
         ("approval_20000_ms", "agui"),

@@ -51,6 +51,21 @@ async def approval(server: Running, history: int) -> Sample:
     return {f"approval_{history}_ms": await _cpu_of(server.process, lambda: approve_once(server.route, history)) * 1e3}
 
 
+async def throughput(server: Running, clients: int = 16, window: float = 2.0) -> Sample:
+    """Approvals in short chats that one process completes in a second, for clients that never rest."""
+
+    async def keep_approving() -> int:
+        count = 0
+        while time.monotonic() - start < window:
+            await approve_once(server.route, 10)
+            count += 1
+        return count
+
+    start = time.monotonic()
+    counts = await asyncio.gather(*(keep_approving() for _ in range(clients)))
+    return {"approvals_per_s": sum(counts) / (time.monotonic() - start)}
+
+
 async def short_run(server: Running) -> Sample:
     """CPU for a run of five deltas, in which the tools that are offered are most of the work."""
     return {"short_run_ms": await _cpu_of(server.process, lambda: stream_once(server.route, 5)) * 1e3}

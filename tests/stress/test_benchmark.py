@@ -19,15 +19,16 @@ async def test_each_contestant_delivers_every_delta_and_runs_its_tool(name):
         pytest.skip("needs Node, and npm ci in benchmarks/")
     async with started(MOCK) as mock, CONTESTANTS[name].start(mock) as server:
         await workloads.stream_once(server.route, 300)
-        if name not in ("proxy", "ai-sdk") and CONTESTANTS[name].only != "short-run":
+        if name not in ("proxy", "ai-sdk") and "short-run" not in CONTESTANTS[name].only:
             await workloads.approve_once(server.route, 10)
         assert (await workloads.memory(server, streams=3))["base_mb"] > 0
 
 
 async def test_a_race_gives_a_figure_for_each_server():
-    samples = await race(["paced", "approval-10", "startup"], ["floor", "agui"], rounds=1)
+    samples = await race(["paced", "approval-10", "throughput", "startup"], ["floor", "agui", "sqlite"], rounds=1)
     assert samples["delay_p99_ms"].keys() == {"floor", "agui", "direct"}
     assert all(samples[metric]["agui"][0] > 0 for metric in ("paced_us", "approval_10_ms", "startup_s"))
+    assert samples["approvals_per_s"].keys() == {"sqlite"}
     assert "Paced: agui ÷ floor" in report(samples)
 
 
@@ -43,7 +44,7 @@ def test_a_lost_reordered_or_repeated_delta_fails_the_sample(deltas):
 
 def test_a_missed_target_is_reported_as_missed():
     text = report({"paced_us": {"floor": [10], "agui": [21], "fastapi": [63]}})
-    assert "| Paced: agui ÷ floor | at most 2 | 2.10 | **no** |" in text
+    assert "| Paced: agui ÷ floor | at most 1.4 | 2.10 | **no** |" in text
     assert "| Paced: FastAPI by hand ÷ agui | at least 2.5 | 3.00 | yes |" in text
 
 
