@@ -1,8 +1,8 @@
 """An AG-UI 1.0 server whose pauses are stateless, unforgeable and run their tool at most once."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING
 
+from agui._on_demand import on_demand
 from agui._version import __version__
 from agui.agent.agent import Agent
 from agui.agent.approval import Approval, Decision
@@ -20,13 +20,7 @@ from agui.runtime.run import Caller
 if TYPE_CHECKING:
     from agui.executor import Cancelled, Completed, Executor, Failed, Suspended
 else:
-
-    def __getattr__(name: str) -> object:
-        # A server has no use for the executor, and starts sooner without it.
-        if name in __all__:
-            return getattr(import_module("agui.executor"), name)
-        raise AttributeError(f"module 'agui' has no attribute {name!r}")
-
+    __getattr__ = on_demand(__name__, executor=["Cancelled", "Completed", "Executor", "Failed", "Suspended"])
 
 __all__ = [
     "After",

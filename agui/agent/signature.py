@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Annotated, Any
 
-import docstring_parser
 from pydantic import ConfigDict, Field, PydanticUserError, create_model
 
 from agui.agent.context import Context
@@ -45,8 +44,7 @@ def checked(schema: Schema, parsed: JsonObject) -> JsonObject:
 
 
 def from_annotations(function: Callable[..., Any], name: str) -> Signature:
-    names, docstring = developer_names(), _docstring(function)
-    notes = {item.arg_name: item.description for item in docstring.params if item.description}
+    names, (description, notes) = developer_names(), _docstring(function)
     fields: dict[str, Any] = {}
     context_parameter = None
     for parameter in _open_parameters(function):
@@ -74,7 +72,7 @@ def from_annotations(function: Callable[..., Any], name: str) -> Signature:
     def read_values(parsed: JsonObject) -> dict[str, Any]:
         return {key.removeprefix("argument_"): value for key, value in shape.read(parsed)}
 
-    return Signature((docstring.description or "").strip(), shape.untitled_schema(), read_values, context_parameter)
+    return Signature(description, shape.untitled_schema(), read_values, context_parameter)
 
 
 def from_schema(function: Callable[..., Any], name: str, schema: Schema) -> Signature:
@@ -104,7 +102,7 @@ def from_schema(function: Callable[..., Any], name: str, schema: Schema) -> Sign
             raise SchemaFault([min(missing)], "is required")
         return values
 
-    return Signature((_docstring(function).description or "").strip(), schema, read_values, context_parameter)
+    return Signature(_docstring(function)[0], schema, read_values, context_parameter)
 
 
 def properties_of(schema: Schema) -> dict[str, Schema]:
@@ -112,8 +110,16 @@ def properties_of(schema: Schema) -> dict[str, Schema]:
     return {name: item if isinstance(item, dict) else {} for name, item in schema.get("properties", {}).items()}
 
 
-def _docstring(function: Callable[..., Any]) -> docstring_parser.Docstring:
-    return docstring_parser.parse(inspect.getdoc(function.func if isinstance(function, partial) else function) or "")
+def _docstring(function: Callable[..., Any]) -> tuple[str, dict[str, str]]:
+    """The description, and what is said of each parameter."""
+    text = inspect.getdoc(function.func if isinstance(function, partial) else function) or ""
+    if "\n" not in text and ":" not in text:
+        return text.strip(), {}  # It has no sections, and the parser is slow to load.
+    import docstring_parser
+
+    parsed = docstring_parser.parse(text)
+    notes = {item.arg_name: item.description for item in parsed.params if item.description}
+    return (parsed.description or "").strip(), notes
 
 
 def _open_parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:

@@ -6,8 +6,9 @@ from pydantic import ValidationError
 
 from agui.conformance.report import Report, show
 from agui.conformance.thread import ThreadChecker
-from agui.interrupts.binding import BINDING_KEY, Binding
+from agui.interrupts.binding import Binding
 from agui.interrupts.hashing import schema_hash
+from agui.interrupts.pause import BINDING_KEY
 from agui.protocol import codec, wire
 from agui.protocol.problems import expectation, format_path
 

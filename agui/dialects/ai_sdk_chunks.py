@@ -13,9 +13,9 @@ from typing import cast
 
 from agui.dialects.ai_sdk import CARD_PREFIX, RESULT_PART, STATE_PART
 from agui.dialects.ai_sdk_requests import UiMessage, last_step, ours, parsed
-from agui.interrupts.binding import BINDING_KEY
 from agui.interrupts.calls import HistoryCalls
 from agui.interrupts.hashing import digest
+from agui.interrupts.pause import BINDING_KEY
 from agui.interrupts.refusal import ERROR_KEY
 from agui.ledger.outcomes import STATUS_KEY, Settled, result_event
 from agui.protocol.patch import PatchError, apply_patch

@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 from typing import cast
 
-from agui.interrupts.binding import BINDING_KEY, BindingKind
 from agui.interrupts.hashing import schema_hash
-from agui.interrupts.pause import Pause, PauseKind, iso_time
+from agui.interrupts.pause import BINDING_KEY, BindingKind, Pause, PauseKind, iso_time
 from agui.protocol import codec
 from agui.protocol.wire import Interrupt, JsonObject, Schema
 

@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import AsyncIterator, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 
 from agui.durable import records
 from agui.durable.history import Stored
@@ -101,7 +101,7 @@ class AcceptedAnswers:
         return (await self._stored.threads.open(pause.scope)).thread
 
     async def _write(self, accepted: Accepted) -> None:
-        values = {field.name: getattr(accepted, field.name) for field in fields(accepted)}  # asdict would copy numbers.
+        values = records.values_of(accepted)
         await self._store.write({f"accepted:{accepted.key}": records.encode(values, _KEPT_SECONDS)})
 
 

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Self, cast
 
 from agui.dialects.interrupt import renamed
@@ -102,7 +102,7 @@ class PauseRecord:
         return max(self.deadline - time.time(), 0) + _KEPT_PAST_DEADLINE
 
     def entry(self) -> Entry:
-        return records.encode(asdict(self), self.lifetime)
+        return records.encode(records.values_of(self), self.lifetime)
 
     def waiting(self, request_page: str) -> Waiting:
         return Waiting(

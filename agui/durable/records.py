@@ -17,12 +17,16 @@ audit:<agent>, decisions:<thread> and outbox:<queue>.
 """
 
 from collections.abc import AsyncIterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING
 
 from agui.interrupts.pause import iso_time
 from agui.protocol import codec
 from agui.protocol.wire import JsonObject
 from agui.stores.base import Entry, Store, StoreError
+
+if TYPE_CHECKING:
+    from _typeshed import DataclassInstance
 
 VERSION = 1
 _END_OF_TIME = 10**16 - 1
@@ -50,8 +54,13 @@ class DurableError(Exception):
         self.interrupt_id: str | None = None
 
 
-def encode(fields: Mapping[str, object], ttl: float) -> Entry:
-    return Entry(codec.dumps({"v": VERSION, **fields}), ttl)
+def encode(values: Mapping[str, object], ttl: float) -> Entry:
+    return Entry(codec.dumps({"v": VERSION, **values}), ttl)
+
+
+def values_of(record: "DataclassInstance") -> dict[str, object]:
+    """Unlike `asdict`, it copies nothing."""
+    return {field.name: getattr(record, field.name) for field in fields(record)}
 
 
 def decode(raw: bytes, *, exact: bool = False) -> JsonObject:

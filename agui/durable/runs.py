@@ -1,7 +1,7 @@
 """The record of each run: who may start it, whether it lives, and how to stop it from elsewhere."""
 
 from collections.abc import Collection
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 
 from agui.durable import records
 from agui.durable.log import UNFINISHED_SECONDS
@@ -124,7 +124,8 @@ class RunRecords:
 
     def _entry(self, record: RunRecord) -> Entry:
         policy = self._policy
-        return records.encode(asdict(record), max(policy.thread_retention, policy.run_retention, UNFINISHED_SECONDS))
+        ttl = max(policy.thread_retention, policy.run_retention, UNFINISHED_SECONDS)
+        return records.encode(records.values_of(record), ttl)
 
 
 def _index(scope: Scope) -> str:

@@ -8,7 +8,7 @@ import logging
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Literal
 
 from agui._calling import call_off_loop
@@ -65,7 +65,8 @@ class Trail:
         if self._deadlines is None or not record.for_people:
             return Change()
         # A copy, since the pause's own record may be gone before any process is up to see it expire.
-        change = Change({f"open:{record.key}": records.encode(asdict(record), record.lifetime + KEPT_SECONDS)})
+        copy = records.encode(records.values_of(record), record.lifetime + KEPT_SECONDS)
+        change = Change({f"open:{record.key}": copy})
         due = int(record.deadline * 1_000_000) + 1
         change |= await self.outbox.adding(self._deadlines, record.agent, {"pause": record.key}, due=due)
         for index in range(len(record.interrupts)):

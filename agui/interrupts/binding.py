@@ -6,11 +6,9 @@ from typing import Any, Literal, Self, TypeVar
 from pydantic import BaseModel, ConfigDict, ValidationError, field_validator, model_validator
 from pydantic.alias_generators import to_camel
 
+from agui.interrupts.pause import BINDING_KEY, BindingKind
 from agui.protocol import Interrupt
 
-BINDING_KEY = "agui:binding"
-
-BindingKind = Literal["tool-approval", "client-tool-execution", "question", "limit", "generic"]
 _Interrupt = TypeVar("_Interrupt", Interrupt, dict[str, Any])
 
 

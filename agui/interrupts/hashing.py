@@ -8,8 +8,6 @@ import re
 from functools import lru_cache
 from typing import Any
 
-import rfc8785
-
 from agui.protocol import codec
 
 _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
@@ -58,6 +56,8 @@ def canonical_json(value: Any) -> str:
         return _LONE_SURROGATE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
     if value is None or isinstance(value, bool):
         return json.dumps(value)
+    import rfc8785  # Late, for a sooner start.
+
     try:
         number = float(value)
     except OverflowError:

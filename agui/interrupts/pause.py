@@ -10,6 +10,9 @@ from agui.protocol.wire import JsonObject, Schema
 DEFAULT_LIFETIME = 24 * 3600
 MAX_LIFETIME = 30 * 24 * 3600
 
+BINDING_KEY = "agui:binding"
+
+BindingKind = Literal["tool-approval", "client-tool-execution", "question", "limit", "generic"]
 PauseKind = Literal["approval", "question", "client-tool", "limit", "generic"]
 
 

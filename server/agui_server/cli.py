@@ -1,11 +1,12 @@
 """The `agui` command."""
 
 import argparse
+import gc
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from types import ModuleType
 
-from agui._version import __version__
 from agui_server.errors import SetupError
 
 COMMANDS = {
@@ -16,6 +17,8 @@ COMMANDS = {
     "check": "Check an AG-UI endpoint or a recorded stream against the protocol",
     "scenarios": "List or export the fixed streams of `agui serve --scenarios`",
 }
+YOUNG_OBJECTS = 10_000
+"""Between collections. At Python's own 700, most are spent on requests that are still in use."""
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -26,7 +29,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         overview.print_help(sys.stderr)
         return 2
     name = argv[0]
-    command = import_module(f"agui_server.commands.{name}")
+    command = _load(name)
     parser = argparse.ArgumentParser(prog=f"agui {name}", description=f"{COMMANDS[name]}.")
     command.add_arguments(parser)
     try:
@@ -38,8 +41,20 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 130
 
 
+def _load(name: str) -> ModuleType:
+    gc.disable()  # Imports leave next to no garbage.
+    try:
+        return import_module(f"agui_server.commands.{name}")
+    finally:
+        gc.freeze()
+        gc.set_threshold(YOUNG_OBJECTS)
+        gc.enable()
+
+
 def _overview() -> argparse.ArgumentParser:
     """Lists the commands without importing any of them."""
+    from agui._version import __version__
+
     parser = argparse.ArgumentParser(prog="agui", description="An AG-UI server and its tools.")
     parser.add_argument("--version", action="version", version=f"agui {__version__}")
     commands = parser.add_subparsers(metavar="COMMAND", title="commands")
