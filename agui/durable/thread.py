@@ -75,6 +75,13 @@ class Thread:
     listed: str = ""
     """Its member in the caller's list of threads."""
     pages_until: float = 0
+    name: str = ""
+    """The title that its owner gave it."""
+    archived: bool = False
+
+    @property
+    def title(self) -> str:
+        return self.name or self.current.title
 
     def find(self, checkpoint_id: str | None) -> Checkpoint | None:
         return next((item for item in self.checkpoints if item.id == checkpoint_id), None)
@@ -162,7 +169,9 @@ def pack_thread(thread: Thread) -> JsonObject:
         _fields(item) | {"snapshot": packed(item.snapshot), "waiting": item.waiting and _fields(item.waiting)}
         for item in thread.checkpoints
     ]
-    return _fields(thread) | {"checkpoints": checkpoints, "current": packed(thread.current)}
+    # Left out unless set, since a replica of the release before them refuses a field that it does not know.
+    fields = {key: value for key, value in _fields(thread).items() if value or key not in ("name", "archived")}
+    return fields | {"checkpoints": checkpoints, "current": packed(thread.current)}
 
 
 def unpack_thread(record: JsonObject) -> Thread:

@@ -93,6 +93,16 @@ class Threads:
             await self._store.unindex(_index(*scope[:2]), [leftover])
         return written
 
+    async def label(self, scope: Scope, *, name: str | None, archived: bool | None) -> Thread:
+        """None leaves a label as it is."""
+        while True:
+            draft = await self.existing(scope)
+            thread = draft.thread
+            thread.name = thread.name if name is None else name
+            thread.archived = thread.archived if archived is None else archived
+            if await self.commit(draft, relist=True):
+                return thread
+
     async def remove(self, draft: Draft) -> bool:
         draft.thread.checkpoints = []
         written = await self._write(draft, None, set(), {})
@@ -129,7 +139,9 @@ class Threads:
             raise PageGone("part of a thread is missing from the store")
         return [records.decode(raw)["content"] for raw in found if raw]
 
-    async def page(self, agent: str, caller: str, *, limit: int, after: str) -> tuple[list[Thread], str | None]:
+    async def page(
+        self, agent: str, caller: str, *, limit: int, after: str, with_archived: bool = True
+    ) -> tuple[list[Thread], str | None]:
         """The most recently used first, and the cursor of the next page."""
         threads: list[Thread] = []
         async for members in records.scan(self._store, _index(agent, caller), after):
@@ -137,7 +149,8 @@ class Threads:
                 some = members[start : start + limit + 1]
                 found = await self._store.get([f"thread:{records.key_of(member)}" for member in some])
                 heads = [raw and unpack_thread(records.decode(raw)) for raw in found]
-                threads += [head for head, member in zip(heads, some, strict=True) if head and head.listed == member]
+                listed = [head for head, member in zip(heads, some, strict=True) if head and head.listed == member]
+                threads += [head for head in listed if with_archived or not head.archived]
                 if len(threads) > limit:
                     return threads[:limit], threads[limit - 1].listed
         return threads, None
