@@ -227,7 +227,7 @@ class Server:
         ]
         for method, path, handler in self._durable.table() if self._durable else ():
             routes.append(self._route(method, "/agents/{name}" + path, self._with_agent(handler)))
-        routes += [self._route(*row) for row in self._copilotkit().table(self._run_or_resume)]
+        routes += [self._route(*row) for row in self._copilotkit().table()]
         if self._settings.playground:
             from agui_server import playground
 
@@ -337,6 +337,7 @@ class Server:
         return json_reply(discovery.list_agents(self._sources, self._settings, request.scope.get("root_path", "")))
 
     async def _openapi(self, request: Request, _: Caller) -> Response:
+        from agui_server.copilotkit.openapi import copilotkit_operations
         from agui_server.openapi import AI_SDK, DISCOVERY, RUNS, describe_routes
 
         operations = [*RUNS, *AI_SDK, *DISCOVERY]
@@ -344,6 +345,7 @@ class Server:
             from agui_server.durable.openapi import OPERATIONS
 
             operations = OPERATIONS
+        operations = [*operations, *copilotkit_operations(durable=self._settings.durable)]
         root_path = request.scope.get("root_path", "")
         return json_reply(
             describe_routes(operations, list(self.agents), root_path, bearer=self._authenticator.required)

@@ -102,7 +102,7 @@ def describe_routes(operations: Sequence[Operation], agents: list[str], root_pat
 
 
 def _describe(operation: Operation, agents: list[str]) -> JsonObject:
-    is_open, in_path = "/agents" not in operation.route, re.findall(r"\{(\w+)\}", operation.route)
+    is_open, in_path = operation.route.endswith("/healthz"), re.findall(r"\{(\w+)\}", operation.route)
     parameters = []
     for place, names in (("path", in_path), ("query", operation.query), ("header", operation.headers)):
         for name in names:

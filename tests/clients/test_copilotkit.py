@@ -5,6 +5,7 @@ import uuid
 from contextlib import contextmanager
 
 import httpx
+import jsonschema
 import pytest
 
 from agui.conformance import assert_conformant
@@ -12,7 +13,7 @@ from tests.clients.stage import prompt, refund, serve_desk
 from tests.support.clients import approve, open_chat, require_node
 from tests.support.serving import wait_until
 
-KEYS = {name: f"{name}-has-a-key-that-is-long-enough" for name in ("ann", "bob")}
+KEYS = {name: f"{name}-has-a-key-that-is-long-enough" for name in ("ann", "bob", "cy")}
 API_KEYS = ",".join(f"{name}:{key}" for name, key in KEYS.items())
 
 
@@ -140,6 +141,97 @@ def test_the_client_lists_its_threads_in_pages(durable):
     with page(durable, "new", threadsPerPage=2) as chat:
         assert [(item["id"], item["name"]) for item in chat.view.threads] == [("three", "three"), ("two", "two")]
         assert chat.more_threads().threads[2]["id"] == "one"
+
+
+def test_the_client_renames_archives_and_deletes_its_threads(durable):
+    odd = "a/archive"
+
+    def listed(**options):
+        with page(durable, "new", "cy", threadsPerPage=9, **options) as chat:
+            return [(item["id"], item["name"], item["archived"]) for item in chat.view.threads]
+
+    def change(*action):
+        with page(durable, "new", "cy", threadsPerPage=9) as chat:
+            assert chat.change_thread(*action).errors == []
+
+    for thread in ("a", odd):
+        with page(durable, thread, "cy") as chat:
+            chat.send("hello")
+    change("rename", odd, "<b>Käse</b>")
+    change("archive", odd)
+    with page(durable, odd, "cy") as chat:
+        assert chat.send(prompt(refund())).pauses
+    assert listed() == [("a", "hello", False)]
+    assert listed(includeArchived=True) == [(odd, "<b>Käse</b>", True), ("a", "hello", False)]
+    change("unarchive", odd)
+    change("rename", odd, "")
+    assert listed() == [(odd, "hello", False), ("a", "hello", False)]
+    change("delete", odd)
+    assert listed(includeArchived=True) == [("a", "hello", False)]
+    assert call(durable, "GET", "/agents/desk/interrupts", "cy").json()["interrupts"] == []
+
+
+def test_a_thread_that_is_renamed_during_a_run_keeps_its_name_and_the_reply(durable, thread):
+    with page(durable, thread) as chat:
+        chat.send(prompt(("wait", {})), wait=False)
+        wait_until(lambda: chat.look(wait=False).calls)
+        call(durable, "PATCH", f"/copilotkit/threads/{thread}", json={"agentId": "desk", "name": "Mine"})
+        chat.stop()
+    with page(durable, thread, threadsPerPage=1) as chat:
+        assert (chat.view.texts, chat.view.threads[0]["name"]) == (["On it."], "Mine")
+
+
+def test_only_its_owner_changes_a_thread_and_a_bad_change_is_named(durable, thread):
+    def refusal(name="ann", method="PATCH", action="", **fields):
+        reply = call(durable, method, f"/copilotkit/threads/{thread}{action}", name, json={"agentId": "desk", **fields})
+        return reply.json()["error"]["code"], reply.json()["error"].get("field")
+
+    call(
+        durable, "POST", "/copilotkit/agent/desk/run", json=body(thread, [{"id": "m", "role": "user", "content": "a"}])
+    )
+    assert refusal("bob", archived=True) == refusal("bob", "POST", "/archive") == ("unknown-thread", None)
+    call(durable, "DELETE", f"/copilotkit/threads/{thread}", "bob", json={"agentId": "desk"})
+    assert refusal(None, "DELETE") == ("unauthorized", None)
+    assert refusal(agentId="default") == ("unknown-agent", None)
+    assert refusal(method="DELETE", agentId=None) == ("invalid-input", "agentId")
+    assert refusal(archived="no") == ("invalid-input", "archived")
+    for name in (None, 7, "x" * 1001):
+        reply = call(durable, "PATCH", f"/copilotkit/threads/{thread}", json={"agentId": "desk", "name": name})
+        assert reply.json()["error"]["field"] == "name"
+    assert call(durable, "GET", "/copilotkit/threads?agentId=desk&includeArchived=yes").status_code == 422
+    first = call(durable, "GET", "/copilotkit/threads?agentId=desk").json()["threads"][0]
+    assert (first["id"], first["name"]) == (thread, "a")
+
+
+def test_the_openapi_document_describes_the_thread_routes(durable, thread):
+    document = call(durable, "GET", "/openapi.json").json()
+    call(
+        durable, "POST", "/copilotkit/agent/desk/run", json=body(thread, [{"id": "m", "role": "user", "content": "a"}])
+    )
+    one = "/copilotkit/threads/{threadId}"
+    for method, path in (("get", "/copilotkit/threads"), ("patch", one), ("post", f"{one}/archive")):
+        url = path.format(threadId=thread) + "?agentId=desk"
+        reply = call(durable, method, url, json={"agentId": "desk", "name": "Mine"})
+        described = document["paths"][path][method]
+        schema = described["responses"]["200"]["content"]["application/json"]["schema"]
+        jsonschema.validate(reply.json(), {**schema, "components": document["components"]})
+        assert "401" in described["responses"]
+
+
+@pytest.mark.parametrize("mode", ["0", "1"])
+def test_a_forced_dialect_is_not_for_these_routes(mode):
+    with serve_desk(AGUI_DIALECT="tanstack", AGUI_DURABLE=mode) as desk, desk.chat("copilotkit") as chat:
+        chat.send(prompt(refund()))
+        [again] = chat.answer({"status": "resolved", "payload": {"approved": "yes"}}).pauses
+        assert (again.message != "Refund it?", chat.view.errors) == (True, [])
+        chat.answer(approve())
+        desk.assert_settled(chat, "refunded 5")
+
+
+def test_a_page_of_another_origin_may_rename():
+    with serve_desk(AGUI_DURABLE="1", AGUI_CORS_ORIGINS="https://app.example") as desk:
+        asking = {"Origin": "https://app.example", "Access-Control-Request-Method": "PATCH"}
+        assert call(desk, "OPTIONS", "/copilotkit/threads/t", headers=asking).status_code == 200
 
 
 def test_a_thread_that_the_client_could_not_read_is_refused_by_name(durable, thread):

@@ -284,7 +284,7 @@ async def test_every_route_needs_credentials_and_matches_the_openapi_document(wo
         (method, path, operation)
         for path, methods in document["paths"].items()
         for method, operation in methods.items()
-        if "{name}" in path and operation["operationId"] not in ("run", "resume") and "/ai-sdk" not in path
+        if path.startswith("/agents/") and operation["operationId"] not in ("run", "resume") and "/ai-sdk" not in path
     ]
     assert len(operations) == 15
     for method, path, operation in sorted(operations, key=lambda entry: entry[0] == "delete"):
@@ -298,9 +298,8 @@ async def test_every_route_needs_credentials_and_matches_the_openapi_document(wo
             jsonschema.validate(response.json(), schema)
     routed = {(method.lower(), route.path_format) for route in world.server._router.routes for method in route.methods}
     documented = {(method, path) for path, methods in document["paths"].items() for method in methods}
-    assert {route for route in routed if route[0] != "head" and route[1].startswith("/agents")} == documented - {
-        ("get", "/healthz")
-    }
+    served = {route for route in routed if route[0] != "head" and route[1].startswith(("/agents", "/copilotkit/"))}
+    assert served == documented - {("get", "/healthz")}
     capabilities = await world.ann.get("/capabilities")
     assert (capabilities["transport"]["resumable"], capabilities["state"]["persistentState"]) == (True, True)
 

@@ -123,7 +123,7 @@ async def test_the_openapi_document_describes_what_is_really_sent(client):
     for path, operations in document["paths"].items():
         for method, operation in {} if "/ai-sdk" in path else operations.items():
             body = ask("pay") if method == "post" else None
-            response = await client.request(method, path.format(name="desk"), json=body)
+            response = await client.request(method, path.format(name="desk", threadId="t"), json=body)
             streamed = response.headers["content-type"].startswith("text/event-stream")
             for value in events_of(response) if streamed else [response.json()]:
                 check(value, operation["responses"][str(response.status_code)])

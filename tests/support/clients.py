@@ -188,6 +188,10 @@ class Chat:
         """CopilotKit's `fetchMoreThreads`."""
         return self._step("moreThreads")
 
+    def change_thread(self, action, *args):
+        """CopilotKit's `renameThread`, `archiveThread`, `unarchiveThread` or `deleteThread`."""
+        return self._step("changeThread", action, *args)
+
     def lose_next_reply(self):
         """The next request reaches the server and runs to its end, but the client sees a network failure."""
         self._step("loseNextReply")

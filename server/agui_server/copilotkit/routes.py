@@ -1,25 +1,29 @@
 """CopilotKit's routes on a server that keeps no threads. The paths and shapes are CopilotKit's, not AG-UI's."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from functools import partial
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
 from agui._version import __version__
+from agui.dialects import STANDARD
 from agui.interrupts.seal import Scope
 from agui.protocol import codec
 from agui.protocol.base import PROTOCOL_VERSION
 from agui.protocol.wire import Event, Interrupt, Message, RunInput
 from agui.runtime.guard import MAX_SNAPSHOT_BYTES
+from agui.runtime.journal import Journal
 from agui.runtime.run import Caller
 from agui.runtime.source import Source
 from agui_server.bodies import read_run_input
+from agui_server.copilotkit.views import CopilotKitAgent, CopilotKitInfo, CopilotKitStopped
 from agui_server.discovery import describe_capabilities
 from agui_server.replies import json_reply
 from agui_server.runs import Runs
 from agui_server.settings import Settings
-from agui_server.streaming import EventStream
+from agui_server.streaming import EventStream, Feed
 
 Handler = Callable[[Request, Caller], Awaitable[Response]]
 
@@ -33,29 +37,35 @@ class CopilotKitRoutes:
         self._runs = runs
         self._settings = settings
 
-    def table(self, run: Handler) -> list[tuple[str, str, Handler]]:
-        """Method, path and handler. A run is the same as on the agent's own route."""
+    def table(self) -> list[tuple[str, str, Handler]]:
+        """Method, path and handler."""
         return [
             ("GET", "/copilotkit/info", self.info),
-            ("POST", "/copilotkit/agent/{name}/run", run),
+            ("POST", "/copilotkit/agent/{name}/run", self.run),
             ("POST", "/copilotkit/agent/{name}/connect", self.connect),
             ("POST", "/copilotkit/agent/{name}/stop/{threadId:path}", self.stop),
             ("POST", "/copilotkit", _refuse_single_endpoint),
         ]
 
     async def info(self, request: Request, caller: Caller) -> Response:
-        settings = self._settings
+        settings, stored = self._settings, self._settings.durable
         agents = {
-            name: {
-                "name": name,
-                "description": it.description,
-                "capabilities": await describe_capabilities(it, caller, settings),
-            }
+            name: CopilotKitAgent(
+                name=name, description=it.description, capabilities=await describe_capabilities(it, caller, settings)
+            )
             for name, it in self._sources.items()
         }
-        threads = {"list": settings.durable, "inspect": False, "mutations": False, "realtimeMetadata": False}
-        runtime = {"version": __version__, "mode": "sse", "telemetryDisabled": True}
-        return json_reply({**runtime, "agents": agents, "threadEndpoints": threads})
+        threads = {"list": stored, "inspect": False, "mutations": stored, "realtimeMetadata": False}
+        return json_reply(
+            CopilotKitInfo(
+                version=__version__, mode="sse", telemetryDisabled=True, agents=agents, threadEndpoints=threads
+            )
+        )
+
+    async def run(self, request: Request, caller: Caller) -> Response:
+        source = self._find(request.path_params["name"])
+        run_input = await read_run_input(request, self._settings)
+        return await self._start(source, run_input, caller, dict(request.headers.items()))
 
     async def connect(self, request: Request, caller: Caller) -> Response:
         source = self._find(request.path_params["name"])
@@ -67,11 +77,7 @@ class CopilotKitRoutes:
             if rest:
                 await rest(out.write)
 
-        return EventStream(
-            lambda out: self._runs.replay(caller, lambda: play(out)),
-            keep_alive=self._settings.keep_alive,
-            stall_timeout=self._settings.client_timeout,
-        )
+        return self._stream(lambda out: self._runs.replay(caller, lambda: play(out)))
 
     async def stop(self, request: Request, caller: Caller) -> Response:
         """The page leaves its stream open when Stop is pressed, and names the run only if it started it."""
@@ -79,7 +85,15 @@ class CopilotKitRoutes:
 
         scope = Scope(self._find(request.path_params["name"]).name, caller.id, request.path_params["threadId"])
         run_id = optional_id(await read_object(request, self._settings), "runId")
-        return json_reply({"stopped": await self._stop(scope, run_id)})
+        return json_reply(CopilotKitStopped(stopped=await self._stop(scope, run_id)))
+
+    def _stream(self, start: Callable[[EventStream], Feed]) -> Response:
+        return EventStream(start, keep_alive=self._settings.keep_alive, stall_timeout=self._settings.client_timeout)
+
+    async def _start(self, source: Source, request: RunInput, caller: Caller, headers: Mapping[str, str]) -> Response:
+        """The route says who the client is, so the `dialect` setting does not apply."""
+        start = partial(self._runs.start, source, request, caller=caller, headers=headers, wire=STANDARD)
+        return self._stream(lambda out: start(Journal(out.write_events)))
 
     async def _restore(self, source: Source, caller: Caller, request: RunInput) -> "tuple[list[Event], Play | None]":
         """The events that bring a page up to date, and what follows them. It forgets all that they leave out."""

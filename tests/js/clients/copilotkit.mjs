@@ -45,7 +45,7 @@ function ourRoutes(session) {
 }
 
 export async function connect(session) {
-  const { direct, threadsPerPage, ...options } = session.options;
+  const { direct, threadsPerPage, includeArchived, ...options } = session.options;
   const { runtimeUrl, agentId, close } = direct ? ourRoutes(session) : await startRuntime(session);
   const copilotkit = new CopilotKitCoreReact({ runtimeUrl, headers: session.headers, ...options });
   copilotkit.subscribe({ onError: ({ error, context }) => session.fail(error.message, context?.runtimeErrorCode) });
@@ -60,7 +60,7 @@ export async function connect(session) {
   let agent, card, listing;
   function App() {
     agent = useAgent({ agentId }).agent;
-    listing = useThreads({ agentId, limit: threadsPerPage, enabled: Boolean(threadsPerPage) });
+    listing = useThreads({ agentId, includeArchived, limit: threadsPerPage, enabled: Boolean(threadsPerPage) });
     useFrontendTools(tools);
     card = useInterrupt({ agentId, renderInChat: false, render: (props) => createElement(Card, props) });
     return card;
@@ -95,6 +95,7 @@ export async function connect(session) {
     },
     restore: () => copilotkit.connectAgent({ agent }),
     moreThreads: () => listing.fetchMoreThreads(),
+    changeThread: (action, ...args) => listing[`${action}Thread`](...args),
     stop: () => copilotkit.stopAgent({ agent }),
     busy: () => agent.isRunning || listing.isLoading || listing.isFetchingMoreThreads,
     view: () => ({
