@@ -13,6 +13,7 @@ from agui.dialects import STANDARD, WIRES
 from agui.dialects.interrupt import renamed
 from agui.dialects.wire import Wire
 from agui.durable import pauses, records
+from agui.durable.conversation import conversation
 from agui.durable.history import Stored, is_stranded
 from agui.durable.journal import ALREADY_ANSWERED
 from agui.durable.pauses import PauseRecord
@@ -20,7 +21,7 @@ from agui.durable.records import DurableError
 from agui.durable.runs import run_key
 from agui.durable.service import call_back
 from agui.durable.threads import consistently
-from agui.durable.views import InboxBatch, InboxItem
+from agui.durable.views import Conversation, InboxBatch, InboxItem
 from agui.interrupts.refusal import INCOMPLETE
 from agui.interrupts.votes import ABSTAIN_KEY
 from agui.ledger.ballot import ballot_key
@@ -128,12 +129,21 @@ class Inbox:
         return False
 
     async def get(self, interrupt_id: str) -> InboxBatch:
+        return (await self._open(interrupt_id))[1]
+
+    async def conversation(self, interrupt_id: str) -> Conversation:
+        """As it was at the pause, and only while the item is open."""
+        record, item = await self._open(interrupt_id)
+        request, _ = await consistently(partial(self._request, record))
+        return conversation(request["messages"], {each["toolCallId"] for each in item["batch"] if "toolCallId" in each})
+
+    async def _open(self, interrupt_id: str) -> tuple[PauseRecord, InboxBatch]:
         record, standing, item, batch = await self._find(interrupt_id)
         if record.deadline < time.time():
             raise DurableError("expired", "The time to answer this interrupt has passed.")
         if not (await self._needs_answer(record, standing) or await self._taker_died(record)):
             raise DurableError("conflict", ALREADY_ANSWERED)
-        return {**item, "batch": batch}
+        return record, {**item, "batch": batch}
 
     async def resumption(self, interrupt_id: str, entries: Sequence[ResumeEntry]) -> Resumption:
         """The gate is given the whole batch, with an abstention for each interrupt that the entries leave out."""

@@ -33,6 +33,14 @@ class InboxBatch(InboxItem):
     batch: list[InboxItem]
 
 
+class Conversation(TypedDict):
+    """What led to an item."""
+
+    messages: list[wire.Message]
+    earlier: int
+    """How many messages before these are left out."""
+
+
 class BatchAnswer(TypedDict):
     resume: list[wire.ResumeEntry]
 

@@ -333,8 +333,9 @@ class Server:
         source = self._source(request.path_params["name"])
         return json_reply(await discovery.describe_capabilities(source, caller, self._settings))
 
-    async def _list_agents(self, request: Request, _: Caller) -> Response:
-        return json_reply(discovery.list_agents(self._sources, self._settings, request.scope.get("root_path", "")))
+    async def _list_agents(self, request: Request, caller: Caller) -> Response:
+        root_path = request.scope.get("root_path", "")
+        return json_reply(discovery.list_agents(self._sources, self._settings, root_path, caller))
 
     async def _openapi(self, request: Request, _: Caller) -> Response:
         from agui_server.copilotkit.openapi import copilotkit_operations

@@ -1,12 +1,13 @@
 """The documents that describe a server's agents."""
 
 from collections.abc import Mapping
+from typing import NotRequired
 from urllib.parse import quote
 
 from typing_extensions import TypedDict
 
 from agui.protocol.wire import JsonObject
-from agui.runtime.run import Caller
+from agui.runtime.run import ANONYMOUS, Caller
 from agui.runtime.source import Source
 from agui_server.settings import Settings
 
@@ -18,16 +19,23 @@ class ListedAgent(TypedDict):
     examples: list[str]
 
 
+class SignedIn(TypedDict):
+    id: str
+    roles: list[str]
+
+
 class AgentList(TypedDict):
     agents: list[ListedAgent]
     durable: bool
+    caller: NotRequired[SignedIn]
+    """Absent with no authentication."""
 
 
 def agent_path(name: str) -> str:
     return f"/agents/{quote(name, safe='')}"
 
 
-def list_agents(sources: Mapping[str, Source], settings: Settings, root_path: str) -> AgentList:
+def list_agents(sources: Mapping[str, Source], settings: Settings, root_path: str, caller: Caller) -> AgentList:
     agents: list[ListedAgent] = [
         {
             "name": name,
@@ -38,7 +46,10 @@ def list_agents(sources: Mapping[str, Source], settings: Settings, root_path: st
         }
         for name, source in sources.items()
     ]
-    return {"agents": agents, "durable": settings.durable}
+    listing: AgentList = {"agents": agents, "durable": settings.durable}
+    if caller is not ANONYMOUS:
+        listing["caller"] = {"id": caller.id, "roles": sorted(caller.roles)}
+    return listing
 
 
 async def describe_capabilities(source: Source, caller: Caller, settings: Settings) -> JsonObject:

@@ -286,7 +286,7 @@ async def test_every_route_needs_credentials_and_matches_the_openapi_document(wo
         for method, operation in methods.items()
         if path.startswith("/agents/") and operation["operationId"] not in ("run", "resume") and "/ai-sdk" not in path
     ]
-    assert len(operations) == 15
+    assert len(operations) == 16
     for method, path, operation in sorted(operations, key=lambda entry: entry[0] == "delete"):
         url = path.format(name="shop", threadId=tab.thread, interruptId=item["id"], grantId="none")
         url += f"?threadId={tab.thread}"

@@ -43,6 +43,9 @@ class InboxRoutes:
     async def get_interrupt(self, request: Request, caller: Caller, source: Source) -> Response:
         return json_reply(await self._inbox(caller, source).get(request.path_params["interruptId"]))
 
+    async def get_conversation(self, request: Request, caller: Caller, source: Source) -> Response:
+        return json_reply(await self._inbox(caller, source).conversation(request.path_params["interruptId"]))
+
     async def answer_interrupt(self, request: Request, caller: Caller, source: Source) -> Response:
         interrupt_id = request.path_params["interruptId"]
         entries = _entries(await reading.read_object(request, self._settings), interrupt_id)

@@ -34,6 +34,7 @@ _STORED = [
         {200: views.InboxList}, query=("threadId", "runId", *_PAGED),
     ),
     Operation(f"GET {_ITEM}", "getInterrupt", "An interrupt and its batch", {200: views.InboxBatch}, (409, 410)),
+    Operation(f"GET {_ITEM}/conversation", "getConversation", "What led to it", {200: views.Conversation}, (409, 410)),
     Operation(
         f"POST {_ITEM}", "answerInterrupt", "Answer a batch",
         {202: views.Resumed | views.Voted}, (409, 410, 429, 501), body=views.BatchAnswer | views.SingleAnswer,

@@ -101,6 +101,7 @@ class DurableRoutes:
             ("GET", "/threads", threads.list_threads),
             ("GET", "/interrupts", inbox.list_interrupts),
             ("GET", "/interrupts/{interruptId}", inbox.get_interrupt),
+            ("GET", "/interrupts/{interruptId}/conversation", inbox.get_conversation),
             ("POST", "/interrupts/{interruptId}", inbox.answer_interrupt),
             ("GET", "/grants", self._grants.list_grants),
             ("DELETE", "/grants/{grantId}", self._grants.revoke_grant),
