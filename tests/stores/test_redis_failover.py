@@ -4,6 +4,7 @@ import asyncio
 from contextlib import ExitStack, asynccontextmanager, suppress
 
 import pytest
+import redis
 
 from agui.stores import Entry, StoreError, open_store
 from agui.stores.contract import check_store
@@ -122,7 +123,15 @@ async def test_a_cluster_works_through_any_node_and_a_failover():
         await assert_holds_sample(open_store(f"{owner.url}?prefix={{agui}}:"))
         # A primary gives no vote to a node that it does not yet know as a replica.
         await eventually(lambda: all(b"slave" in node.command("CLUSTER", "NODES") for node in nodes))
-        spare.command("CLUSTER", "FAILOVER")
-        await eventually(lambda: owner.command("INFO")["role"] == "slave")
+
+        async def has_failed_over():
+            # Redis gives a failover up after five seconds, and does not try again.
+            if spare.command("INFO")["role"] == "slave":
+                with suppress(redis.ResponseError):
+                    spare.command("CLUSTER", "FAILOVER")
+                await asyncio.sleep(1)
+            return owner.command("INFO")["role"] == "slave"
+
+        await eventually(has_failed_over)
         await healed(store)
         await assert_holds_sample(store)
