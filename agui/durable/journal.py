@@ -99,6 +99,8 @@ class DurableJournal(Journal):
         self._unsaved: list[_Save] = []
         self._saving = asyncio.Lock()
         self._last_write: asyncio.Task[None] | None = None
+        self._broken_off: str | None = None
+        """The checkpoint of a run that was stopped or failed."""
         self._refused = False
         self._stored_whole = False
 
@@ -242,14 +244,13 @@ class DurableJournal(Journal):
     def _checkpoint(self, run: Run, report: Report, events: list[Event], *, not_started: bool) -> _Save:
         messages = run.transcript()
         if not run.guard.closed:  # An early reply. The thread is to be as its client now holds it.
-            fold = Fold(messages)
-            for event in events:
-                fold.apply(event)
-            messages = fold.messages()
+            messages = _with_events(messages, events)
         content = Content()
         snapshot = content.snapshot(messages, run.current_state())
         save = _Save(id=f"cp_{secrets.token_urlsafe(12)}", outcome=report.outcome, content=content, snapshot=snapshot)
         save.not_started = not_started
+        if report.outcome in ("cancelled", "error"):
+            self._broken_off = save.id
         if report.seals:
             save.pause = PauseRecord.of(run, report, after_reply=run.guard.replied_early or self._on_the_side)
             answered = run.admission.resume.batch
@@ -331,8 +332,26 @@ class DurableJournal(Journal):
                 await asyncio.sleep(0.5)
             with suppress(StoreError):
                 await self._stored.trail.after_run(run, self._left)
+                await self._add_late_results(run)
         finally:
             self.log.abandon()
+
+    async def _add_late_results(self, run: Run) -> None:
+        """A claimed tool may outlast a stop. If the thread still ends where the run did, it gets the result."""
+        if self._broken_off is None or not (results := run.cut_off()):
+            return
+        content = Content()
+        snapshot = content.snapshot(_with_events(run.transcript(), results), run.current_state())
+        while True:
+            draft = await self._stored.threads.open(run.scope)
+            checkpoint = draft.thread.find(self._broken_off)
+            if checkpoint is None or draft.thread.checkpoint != checkpoint.id:
+                return
+            checkpoint.snapshot = snapshot
+            draft.take(content)
+            draft.thread.move_to(checkpoint)
+            if await self._stored.threads.commit(draft):
+                return
 
     async def _store_the_rest(self, run: Run) -> bool:
         if self._stored_whole:
@@ -350,6 +369,13 @@ class DurableJournal(Journal):
             return False
         self._stored_whole = True
         return True
+
+
+def _with_events(messages: list[Message], events: Sequence[Event]) -> list[Message]:
+    fold = Fold(messages)
+    for event in events:
+        fold.apply(event)
+    return fold.messages()
 
 
 def _add_checkpoint(run: Run, draft: Draft, save: _Save, pause: PauseRecord | None) -> None:

@@ -13,7 +13,7 @@ from agui.stores import Entry, MemoryStore, StoreError
 from agui_server.durable import takeover
 from tests.durable.people import durable, eventually
 from tests.durable.replicas import call, replicas
-from tests.server.wire import ask, events_of
+from tests.server.wire import answer, ask, events_of
 from tests.support.serving import wait_until
 
 
@@ -188,3 +188,38 @@ async def test_a_run_that_stays_cut_off_ends_instead_of_starting_a_tool(monkeypa
         desk.go.set()
         assert events_of(await running)[-1]["code"] == "store-unavailable"
     assert desk.ran == ["work"]
+
+
+@pytest.mark.parametrize("moves_on", [False, True])
+async def test_a_stored_thread_gets_the_result_of_a_tool_that_outlasts_a_cancel(moves_on):
+    desk = Desk()
+    desk.agent = Agent("shop", model=ScriptedModel(desk.reply))
+
+    @desk.agent.tool(approval=True)
+    async def pay(order: str) -> str:
+        desk.ran.append(order)
+        await desk.go.wait()
+        return "paid"
+
+    async def contents():
+        return [message.get("content") for message in (await world.ann.get(f"/threads/{body['threadId']}"))["messages"]]
+
+    async def outcome():
+        return (await world.ann.get("/decisions"))["decisions"][0]["answers"][0]["outcome"] == "ran"
+
+    async def has_result():
+        return await contents() == ["pay", None, "paid"]
+
+    async with durable(desk.agent) as world:
+        body = ask("pay")
+        resume = answer(body, events_of(await world.ann.call("POST", "", body)))
+        running = asyncio.create_task(world.ann.call("POST", "", resume))
+        await eventually(lambda: desk.ran)
+        await world.ann.call("POST", "/cancel", resume)
+        await running
+        if moves_on:
+            await world.ann.call("POST", "", ask("start again", threadId=body["threadId"]))
+        desk.go.set()
+        await eventually(outcome if moves_on else has_result)
+        if moves_on:
+            assert await contents() == ["start again", "Saw: start again"]
