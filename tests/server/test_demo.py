@@ -4,12 +4,13 @@ import json
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
+import httpx
 import pytest
 
 from agui_server import Server
 from agui_server.demo import make_demo
 from tests.server.wire import answer, ask, events_of, in_process, interrupts_of, run, text_of
-from tests.support.serving import serving
+from tests.support.serving import serving, wait_until
 
 
 @pytest.fixture
@@ -47,6 +48,30 @@ async def test_a_refund_waits_for_approval_and_the_reply_fits_the_answer(post, p
     reply = text_of(await post(resume))
     assert reply.startswith(said)
     assert text_of(await post(resume)) == reply
+
+
+@pytest.mark.parametrize(
+    ("asked", "amounts"),
+    [
+        ("order A1 for $1,000", ["1000"]),
+        ("order A1 for $12.50.", ["12.50"]),
+        ("$1,234,567.89, for order A1", ["1234567.89"]),
+        ("order A1 for $.50", ["0.50"]),
+        ("order A1 for 15 dollars", ["15"]),
+        ("A1 and B2 for $5", ["5", "5"]),
+        ("A1 for $5 and B2 for $7.25", ["5", "7.25"]),
+    ],
+)
+async def test_a_refund_is_for_the_amount_that_was_written(post, asked, amounts):
+    body = ask(f"Refund {asked}")
+    paused = await post(body)
+    assert [item["message"].split()[1] for item in interrupts_of(paused)] == [f"${amount}" for amount in amounts]
+    assert text_of(await post(answer(body, paused))).startswith(f"I refunded ${amounts[0]} for")
+
+
+@pytest.mark.parametrize("amount", ["$12,50", "$1.005", "$0", "$0.00", "-$5", "$-5", "$5k", "$5 or $6", "$" + "9" * 13])
+async def test_an_unclear_amount_is_not_guessed(post, amount):
+    assert text_of(await post(ask(f"Refund order A1 for {amount}"))).startswith("I cannot tell how much")
 
 
 async def test_two_refunds_pause_as_one_batch(post):
@@ -91,6 +116,55 @@ async def test_an_investigation_shows_the_other_kinds_of_event(post):
 )
 async def test_other_prompts_get_a_sensible_reply(post, prompt, said):
     assert said in text_of(await post(ask(prompt)))
+
+
+@pytest.fixture(scope="module")
+def demo():
+    with serving() as served:
+        yield served
+
+
+def listing(served, **headers):
+    return httpx.get(f"{served.url}/agents", headers=headers, trust_env=False)
+
+
+def test_a_clerks_large_refund_waits_for_the_manager(demo):
+    clerk, manager = (
+        httpx.Client(base_url=demo.agent_url("demo"), headers={"Authorization": f"Bearer {it['key']}"}, trust_env=False)
+        for it in listing(demo).json()["people"]
+    )
+    body = ask("Refund order A1 for $100.01")
+    events_of(clerk.post(demo.agent_url("demo"), json=body))
+    (item,) = manager.get("/interrupts").json()["interrupts"]
+    approval = {"status": "resolved", "payload": True}
+    assert clerk.post(f"/interrupts/{item['id']}", json=approval).status_code == 403
+    assert manager.post(f"/interrupts/{item['id']}", json=approval).status_code == 202
+    wait_until(lambda: "I refunded $100.01" in clerk.get(f"/threads/{body['threadId']}").text)
+
+
+@pytest.mark.parametrize("headers", [{}, {"Authorization": "Bearer anything"}])
+def test_a_request_that_is_nobodys_approves_any_amount_and_may_reuse_its_ids(demo, headers):
+    def post(body):
+        return events_of(httpx.post(demo.agent_url("demo"), json=body, headers=headers, trust_env=False))
+
+    for amount in (500, 600):
+        body = ask(f"Refund order A1 for ${amount}") | {"threadId": "t1", "runId": "r1"}
+        assert text_of(post(answer(body, post(body)))).startswith(f"I refunded ${amount}")
+    assert listing(demo, **headers).json()["durable"] is False
+
+
+def test_the_people_are_for_this_machine_alone(demo):
+    key = {"Authorization": "Bearer demo-manager"}
+    assert listing(demo, **key).json()["durable"] is True
+    proxied = listing(demo, **key, Forwarded="for=192.0.2.1").json()
+    assert "people" not in proxied and proxied["durable"] is False
+    assert listing(demo, **key, Host=f"rebound.example:{demo.port}").status_code == 403
+
+
+def test_a_demo_with_keys_of_its_own_has_no_people():
+    with serving(env={"AGUI_API_KEYS": "ada:" + "k" * 32}) as served:
+        assert listing(served, Authorization="Bearer demo-manager").status_code == 401
+        assert "people" not in listing(served, Authorization="Bearer " + "k" * 32).json()
 
 
 class ChatCompletions(BaseHTTPRequestHandler):

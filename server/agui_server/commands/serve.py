@@ -13,7 +13,6 @@ from agui_server.launch.process import launch
 from agui_server.launch.targets import load_target, target_file
 
 if TYPE_CHECKING:
-    from agui import Agent
     from agui.models import Model
 
 SCRIPTED_NOTE = (
@@ -87,7 +86,7 @@ def build(args: argparse.Namespace) -> Server:
 
 def _of_targets(args: argparse.Namespace, approvers: Approvers) -> Server:
     if not args.targets:
-        return Server(_demo(args))
+        return _demo(args)
     agents = [agent for target in args.targets for agent in load_target(target, approvers.source_of)]
     for agent in agents:
         if isinstance(agent, Server):
@@ -97,10 +96,12 @@ def _of_targets(args: argparse.Namespace, approvers: Approvers) -> Server:
     return Server(*agents)
 
 
-def _demo(args: argparse.Namespace) -> "Agent":
+def _demo(args: argparse.Namespace) -> Server:
     from agui_server.demo import make_demo
+    from agui_server.demo.people import DemoServer
 
-    return make_demo(_model(args)) if args.model else make_demo()
+    model = _model(args) if args.model else None
+    return Server(make_demo(model)) if args.approver else DemoServer(model)
 
 
 def _model(args: argparse.Namespace) -> "Model":

@@ -28,6 +28,8 @@ _SUCCESSES = {
     "change_delivery": "Order {order_id} will go to {address}, in the {slot}.",
 }
 _SUBJECTS = {"issue_refund": "refund", "send_voucher": "offer of a voucher", "change_delivery": "change of delivery"}
+_MONEY = re.compile(r"(-?\$ ?[-\w.,]+)|(?<![-\w.,])([-\d.,]+) ?(?:dollars?\b|usd\b|\$(?! ?\d))", re.IGNORECASE)
+_AMOUNT = re.compile(r"(\d{1,3}(,\d{3}){1,3}|\d{0,12})(\.\d\d?)?", re.ASCII)
 _STOPPED = re.compile(r"(Not run|Stopped at [^:]*): ")
 """How the result of a denied or cancelled call begins."""
 
@@ -53,9 +55,7 @@ def desk_reply(request: ModelRequest) -> Reply:
     if not named:
         return Reply(HELP)
     if re.search(r"refund", prompt, re.IGNORECASE):
-        asked = re.search(r"\$([1-9][0-9]{0,5})\b", prompt)
-        amounts = {order_id: int(asked[1]) if asked else ORDERS[order_id].total for order_id in named}
-        return Reply(calls=[ToolCall("issue_refund", {"order_id": one, "amount": amounts[one]}) for one in named])
+        return _refund(prompt, named)
     tool = "change_delivery" if re.search(r"change|address|reschedul", prompt, re.IGNORECASE) else "lookup_order"
     return Reply(calls=[ToolCall(tool, {"order_id": order_id}) for order_id in named])
 
@@ -65,6 +65,19 @@ def courier_reply(request: ModelRequest) -> Reply:
     if results:
         return Reply(f"The parcel's last scan says: {results[-1].text}.")
     return Reply(calls=[ToolCall("track_parcel", {"order_id": order_id}) for order_id in _orders_in(task)])
+
+
+def _refund(prompt: str, orders: list[str]) -> Reply:
+    """One amount is for every order; several are for the orders in turn. What is unclear is asked about."""
+    written = [(before or after).lstrip("$ ").rstrip(".,") for before, after in _MONEY.findall(prompt)]
+    amounts = [text.replace(",", "").lstrip("0") for text in written if _AMOUNT.fullmatch(text)]
+    amounts = [f"0{amount}" if amount.startswith(".") else amount for amount in amounts if amount.strip("0.")]
+    if len(amounts) < len(written) or len(amounts) not in (0, 1, len(orders)):
+        return Reply("I cannot tell how much to refund. Give each order one amount, such as $1,000 or $12.50.")
+    amounts = amounts * len(orders) or [str(ORDERS[order_id].total) for order_id in orders]
+    # As text, which keeps the last zero of 12.50.
+    arguments = [f'{{"order_id":"{one}","amount":{amount}}}' for one, amount in zip(orders, amounts, strict=False)]
+    return Reply(calls=[ToolCall("issue_refund", text) for text in arguments])
 
 
 def _investigate(order_id: str, results: list[_Result]) -> Reply:
@@ -92,8 +105,11 @@ def _investigate(order_id: str, results: list[_Result]) -> Reply:
 
 
 def _describe(result: _Result) -> str:
+    fields = result.fields()
+    if isinstance(fields.get("amount"), float):
+        fields["amount"] = f"{fields['amount']:.2f}"
     try:
-        return _SUCCESSES[result.tool].format_map(result.fields())
+        return _SUCCESSES[result.tool].format_map(fields)
     except KeyError:
         subject = f"the {_SUBJECTS.get(result.tool, 'request')} for order {result.order_id}"
     if stopped := _STOPPED.match(result.text):
