@@ -26,6 +26,7 @@ class ApprovalView(TypedDict):
     deniedBy: NotRequired[str]
     cancelledBy: NotRequired[str]
     remember: NotRequired[Remember]
+    editable: NotRequired[list[str]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,6 +58,8 @@ class Showing:
         view: ApprovalView = {"canAnswer": can_answer, "needed": needed, "approvedBy": []}
         if policy and policy.remember:
             view["remember"] = policy.remember
+        if policy and not isinstance(policy.editable, bool):
+            view["editable"] = sorted(policy.editable)
         return {**interrupt, "metadata": {**interrupt["metadata"], APPROVAL_KEY: {**view, **votes.decided}}}
 
     async def sealed(

@@ -12,12 +12,19 @@ from agui_server.errors import HttpError
 from agui_server.settings import Settings
 
 _SAFE_METHODS = frozenset({"GET", "HEAD", "OPTIONS"})
+_PROXY_HEADERS = ("forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip", "via")
 _UNREGISTRABLE_SUFFIXES = (".localhost", ".internal")
 
 
 def is_loopback(host: str) -> bool:
     address = _ip_address(host.removeprefix("::ffff:"))
     return host == "localhost" if address is None else address.is_loopback
+
+
+def is_local(request: Request) -> bool:
+    """From this machine, and not passed on by a proxy."""
+    is_passed_on = any(map(request.headers.get, _PROXY_HEADERS))
+    return request.client is not None and is_loopback(request.client.host) and not is_passed_on
 
 
 def _ip_address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:

@@ -2,6 +2,7 @@ from contextlib import ExitStack
 
 import pytest
 
+from tests.playground.people import serving_the_office
 from tests.playground.screen import Screen
 from tests.support.browser import chromium, watched_page
 from tests.support.serving import serving
@@ -38,3 +39,15 @@ def visit(browser):
 def talk_to(visit, playground_server):
     """Opens the playground on one of the agents of agents.py."""
     return lambda agent, **options: visit(playground_server.url, **options).choose(agent)
+
+
+@pytest.fixture
+def office():
+    with serving_the_office() as office:
+        yield office
+
+
+@pytest.fixture
+def log_in(office, visit):
+    """Opens the office's playground as one of its people."""
+    return lambda caller, query="", **options: visit(office.served.url + query, **options).sign_in(caller)

@@ -5,6 +5,7 @@ import json
 from playwright.sync_api import expect
 
 from agui.testing import assert_conformant
+from tests.playground.people import key_of
 
 # Notes each stream's bytes as they pass, so that one which the page abandons can be checked too.
 _RECORDER = """
@@ -36,6 +37,10 @@ class Screen:
         self.error = self.log.get_by_role("alert")
         self.runs = page.locator("#runs .run")
         self.panel = page.get_by_role("tabpanel")
+        self.chats = page.get_by_role("navigation", name="Chats").locator("li .subject")
+        self.inbox = page.get_by_role("region", name="Inbox")
+        self.rows = self.inbox.get_by_role("link")
+        self.item = self.inbox.locator(".item")
         self.requests = []
         page.on("request", lambda request: self.requests.append(request))
         page.add_init_script(_RECORDER)
@@ -51,6 +56,22 @@ class Screen:
     def choose(self, agent):
         self.page.get_by_label("Agent").select_option(agent)
         expect(self.page.get_by_role("heading", name=agent, exact=True)).to_be_visible()
+        return self
+
+    def sign_in(self, caller):
+        self.field("API key").fill(key_of(caller))
+        self.field("API key").press("Enter")
+        expect(self.page.locator("#who")).to_have_text(caller)
+        return self
+
+    def view(self, name):
+        self.page.get_by_role("navigation", name="Views").get_by_role("button", name=name).click()
+        return self
+
+    def read(self, text):
+        """Open the inbox's item that has this text."""
+        self.view("Inbox").rows.filter(has_text=text).click()
+        expect(self.cards.first).to_be_visible()
         return self
 
     def button(self, name, within=None):

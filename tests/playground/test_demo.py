@@ -45,9 +45,9 @@ def test_a_bad_edit_is_explained_beside_its_field_and_kept(demo):
     expect(demo.fault_beside("Amount")).to_have_text("Enter a number.")
     assert len(demo.bodies()) == 1
 
-    demo.field("Amount").fill("-5")
+    demo.field("Amount").fill("5.001")
     demo.press("Approve")
-    expect(demo.fault_beside("Amount")).to_contain_text("greater than 0")
+    expect(demo.fault_beside("Amount")).to_contain_text("2 decimal places")
     expect(demo.field("Amount")).to_be_focused()
     expect(demo.field("Order id")).to_have_value("C3")
 
@@ -83,9 +83,9 @@ def test_a_batch_is_sent_once_every_card_has_an_answer(demo):
 def test_only_the_card_at_fault_in_a_batch_is_asked_again(demo):
     demo.say("Refund orders A1 and B2")
     first, second = demo.cards.all()
-    demo.field("Amount", second).fill("0")
+    demo.field("Amount", second).fill("0.001")
     demo.press("Approve all")
-    expect(demo.fault_beside("Amount", second)).to_contain_text("greater than 0")
+    expect(demo.fault_beside("Amount", second)).to_contain_text("2 decimal places")
     expect(first).to_contain_text("Approved")
 
     demo.field("Amount", second).fill("1")
@@ -99,8 +99,7 @@ def test_a_question_is_a_form(demo):
     expect(demo.fault_beside("Slot")).to_have_text("This is required.")
 
     demo.field("evening").check()
-    demo.press("Submit")
-    expect(demo.fault_beside("Address")).to_contain_text("minLength")
+    expect(demo.fault_beside("Address")).to_have_text("This is required.")
 
     demo.field("Address").fill("1 Quay St")
     demo.field("Address").press("Enter")

@@ -32,6 +32,7 @@ def test_an_approved_tool_outlives_a_stop_and_its_result_comes_with_the_next_mes
     expect(tools.calls).to_contain_text("Waiting for release")
     tools.page.keyboard.press("Escape")
     expect(tools.log).to_contain_text("Stopped.")
+    expect(tools.calls.locator(".badge")).to_have_text("outcome unknown")
     expect(tools.cards).to_have_count(0)
 
     talk_to("tools").say("release")
@@ -94,7 +95,7 @@ def test_a_pause_and_its_edit_survive_the_server_being_down(visit):
         screen.field("Amount").fill("7")
         served.kill()
         screen.press("Approve")
-        expect(screen.error).to_contain_text("The server cannot be reached.")
+        expect(screen.page.locator(".batch").get_by_role("alert")).to_have_text("The server cannot be reached.")
         expect(screen.field("Amount")).to_have_value("7")
 
         served.start()
@@ -120,8 +121,7 @@ def test_a_server_with_keys_asks_for_one(visit):
         field.fill("revoked")
         field.press("Enter")
         expect(screen.cards).to_have_count(0)
-        screen.say("Hello")
-        expect(screen.error).to_contain_text("does not accept this API key")
+        expect(screen.page.get_by_role("alert")).to_contain_text("does not accept this API key")
         field.fill(key)
         field.press("Enter")
         expect(screen.cards).to_have_count(1)
@@ -129,7 +129,7 @@ def test_a_server_with_keys_asks_for_one(visit):
         expect(screen.reply).to_contain_text("I refunded")
 
         screen.page.reload()
-        expect(screen.button("Refund order A1")).to_be_visible()
+        expect(screen.reply).to_contain_text("I refunded")
         assert not any(key in request.url for request in screen.requests)
 
 
@@ -137,9 +137,9 @@ def test_a_server_set_to_the_tanstack_dialect_with_no_snapshots(visit):
     with serving(env={"AGUI_DIALECT": "tanstack", "AGUI_SNAPSHOTS": "0"}) as served:
         screen = visit(served.url)
         screen.say("Refund order A1")
-        screen.field("Amount").fill("0")
+        screen.field("Amount").fill("0.001")
         screen.press("Approve")
-        expect(screen.fault_beside("Amount")).to_contain_text("greater than 0")
+        expect(screen.fault_beside("Amount")).to_contain_text("2 decimal places")
         screen.field("Amount").fill("3")
         screen.press("Approve")
         expect(screen.reply).to_contain_text("I refunded $3")

@@ -1,53 +1,12 @@
-"""The playground on a durable server."""
+"""Where approvers work: the inbox, and the decisions."""
 
-import pytest
+from concurrent.futures import ThreadPoolExecutor
+
 from playwright.sync_api import expect
 
-from tests.support.serving import serving, wait_until
+from tests.support.serving import wait_until
 
-APP = """
-from agui import Approval
-from agui_server.demo import make_demo
-from tests.playground.agents import tools
-
-@tools.tool(approval=Approval(approver=lambda caller: caller.id == "manager"))
-def wire(amount: int) -> str:
-    return f"Wired {amount}"
-
-@tools.tool(approval=Approval(approver=lambda caller: caller.id in ("bob", "manager"), count=2))
-def payroll() -> str:
-    return "Paid"
-
-agents = [make_demo(), tools]
-"""
-CALLERS = ("ann", "bob", "cy", "di", "manager")
-
-
-def key_of(caller):
-    return f"a-long-enough-key-for-{caller}"
-
-
-@pytest.fixture(scope="module")
-def durable_server():
-    keys = ",".join(f"{caller}:{key_of(caller)}" for caller in CALLERS)
-    with serving("app.py:agents", source=APP, env={"AGUI_DURABLE": "1", "AGUI_API_KEYS": keys}) as served:
-        yield served
-
-
-@pytest.fixture
-def log_in(visit, durable_server):
-    def log_in(caller, agent):
-        screen = visit(durable_server.url)
-        screen.field("API key").fill(key_of(caller))
-        screen.field("API key").press("Enter")
-        return screen.choose(agent)
-
-    return log_in
-
-
-def open_inbox(screen):
-    screen.page.get_by_role("button", name="Inbox").click()
-    return screen.page.get_by_role("region", name="Inbox")
+PHONE = {"viewport": {"width": 360, "height": 640}, "has_touch": True, "is_mobile": True}
 
 
 def test_a_stateless_server_has_no_inbox(talk_to):
@@ -57,87 +16,180 @@ def test_a_stateless_server_has_no_inbox(talk_to):
     assert not any("interrupts" in request.url for request in screen.requests)
 
 
-def test_a_batch_is_answered_in_the_inbox_and_the_chat_follows(log_in):
-    screen = log_in("ann", "demo")
-    screen.say("Refund orders A1 and B2")
+def test_a_batch_is_answered_in_the_inbox_and_the_chat_follows(log_in, office):
+    screen = log_in("ann")
+    screen.say('pay {"amount": 1}; pay {"amount": 2}')
     expect(screen.button("Inbox 2")).to_be_visible()
-    inbox = open_inbox(screen)
-    expect(screen.cards).to_have_count(2)
-    first = screen.cards.first
-    screen.field("Amount", first).fill("0")
-    screen.button("Approve all", inbox).click()
-    expect(screen.fault_beside("Amount", first)).to_contain_text("greater than 0")
-    expect(screen.cards.last).to_contain_text("Approved")
-
-    screen.field("Amount", first).fill("9")
+    screen.read("and 1 more").field("Amount", screen.cards.first).fill("9")
     screen.button("Refresh").click()
-    screen.button("Approve all", inbox).click()
-    expect(inbox).to_contain_text("Nothing is waiting for you.")
-    screen.button("Chat").click()
-    expect(screen.reply).to_contain_text("I refunded $9 for order A1")
-    expect(screen.runs.last).to_contain_text("Resume from the inbox")
+    screen.button("Approve all").click()
+    expect(screen.inbox).to_contain_text("Nothing is waiting for you.")
+    expect(screen.view("Chat").reply).to_contain_text("Done: pay 2")
     expect(screen.cards).to_have_count(0)
+    assert sorted(office.paid()) == ["pay 2 'urgent' None", "pay 9 'urgent' None"]
 
 
-def test_a_pause_outlives_the_page(log_in):
-    screen = log_in("bob", "demo")
-    screen.say("Change the delivery of order C3")
-    screen.page.reload()
-    inbox = open_inbox(screen)
-    screen.field("Address").fill("1 Quay St")
-    screen.field("morning").check()
-    screen.button("Submit").click()
-    expect(inbox).to_contain_text("Answered.")
-    expect(screen.cards).to_have_count(0)
-
-
-def test_a_manager_approves_what_the_requester_cannot(log_in):
-    cy = log_in("cy", "tools")
-    cy.say('wire {"amount": 900}')
-    expect(cy.cards).to_contain_text("for someone else to answer")
-    expect(cy.cards.locator("button:enabled")).to_have_text(["Cancel"])
-    expect(open_inbox(cy)).to_contain_text("for someone else to answer")
-    expect(cy.button("Approve")).to_have_count(0)
-    cy.button("Chat").click()
-
-    manager = log_in("manager", "tools")
-    expect(open_inbox(manager).locator(".inbox-entry strong").first).to_have_text("cy")
+def test_an_item_has_its_conversation_and_then_its_outcome(log_in, office):
+    ann = log_in("ann")
+    ann.say("The customer was charged twice")
+    ann.say('wire {"amount": 900}')
+    manager = log_in("manager").read("Wire 900?")
+    expect(manager.item).to_contain_text("Request from ann")
+    expect(manager.item).to_contain_text("The customer was charged twice")
+    manager.field("Amount").fill("450")
+    expect(manager.cards.locator(".difference")).to_have_text("amount 900 → 450")
     manager.button("Approve").click()
-    expect(cy.reply).to_have_text("Wired 900")
-    expect(cy.cards).to_have_count(0)
+    expect(manager.item.locator(".decision .badge")).to_have_text("ran")
+    expect(ann.calls).to_contain_text("Edited by manager. Approved by manager")
+    expect(ann.calls.locator(".difference")).to_have_text("amount 900 → 450")
+    assert office.paid() == ["wire 450"]
 
 
-def test_an_approver_sees_that_theirs_is_the_last_vote(log_in):
-    ann, bob, manager = (log_in(caller, "tools") for caller in ("ann", "bob", "manager"))
-    ann.say("payroll {}")
-    for screen in (bob, manager):
-        expect(open_inbox(screen)).to_contain_text("Needs 2 approvals.")
+def test_votes_so_far_show_everywhere_and_keep_what_is_typed(log_in, office):
+    ann = log_in("ann")
+    ann.say('payroll {"total": 5}')
+    bob, manager = (log_in(caller).read("Pay 5?") for caller in ("bob", "manager"))
+    manager.field("Reason").fill("half typed")
     bob.button("Approve").click()
-    expect(manager.cards).to_contain_text("Needs 2 approvals. Approved by bob.")
+    for screen in (ann, bob, manager):
+        expect(screen.cards).to_contain_text("Needs 2 approvals. Approved by bob.")
+    expect(bob.button("Approve")).to_have_count(0)
+    expect(manager.rows).to_contain_text("1 of 2")
+    expect(manager.field("Reason")).to_have_value("half typed")
     manager.button("Approve").click()
-    expect(ann.reply).to_have_text("Paid")
+    expect(ann.calls).to_contain_text("Approved by bob, manager")
+    assert office.paid() == ["payroll 5"]
 
 
-def test_retry_replays_a_run_whose_stream_was_cut_off(log_in):
-    screen = log_in("di", "demo")
-    screen.lose_next_reply()
-    screen.say("Where is order B2?")
-    screen.press("Retry")
-    expect(screen.reply).to_contain_text("is delayed")
-    first, second = screen.bodies()
-    assert second == first
+def test_each_approver_answers_their_own_part(log_in, office):
+    office.ask("ann", 'wire {"amount": 3}; ship {"order": "A"}')
+    bob = log_in("bob").read("Allow ship?")
+    bob.button("Approve").click()
+    expect(bob.item).to_contain_text("Others have yet to answer.")
+    ann = log_in("ann").read("Wire 3?")
+    expect(ann.cards.last).to_contain_text("Approved by bob")
+    expect(ann.item.locator(".batch").get_by_role("button")).to_have_text(["Cancel all"])
+    log_in("manager").read("Wire 3?").button("Approve").click()
+    wait_until(lambda: sorted(office.paid()) == ["ship A", "wire 3"])
 
 
-def test_stop_cancels_a_run_that_would_outlive_its_connection(log_in):
-    screen = log_in("di", "tools")
-    screen.start("hang")
-    expect(screen.calls).to_contain_text("Hanging")
-    with screen.page.expect_response("**/cancel") as cancelling:
-        screen.button("Stop").click()
-    assert cancelling.value.status == 202
+def test_the_requester_cancels_in_the_inbox(log_in, office):
+    office.ask("ann", 'wire {"amount": 3}')
+    ann = log_in("ann").read("Wire 3?")
+    expect(ann.cards.get_by_role("button")).to_have_text(["Cancel"])
+    ann.button("Cancel").click()
+    expect(ann.item).to_contain_text("Cancelled by ann")
+    assert office.call("manager", "GET", "/interrupts").json() == {"interrupts": []}
 
-    def tool_was_cancelled():
-        screen.say('count {"name": "hang ended"}')
-        return screen.reply.inner_text().strip() == "count is 1"
 
-    wait_until(tool_was_cancelled)
+def test_search_and_filters(log_in, office):
+    for caller, text in (
+        ("ann", 'ship {"order": "Crate"}'),
+        ("bob", 'wire {"amount": 7}'),
+        ("bob", 'tip {"amount": 8}'),
+    ):
+        office.ask(caller, text)
+    bob = log_in("bob").view("Inbox")
+    shown = bob.rows.locator(".subject")
+    for label, choice, subjects in (
+        ("Show", "For me to answer", ["Allow ship?", "Allow tip?"]),
+        ("Show", "My requests", ["Wire 7?", "Allow tip?"]),
+        ("Tool", "tip", ["Allow tip?"]),
+        ("Show", "All", ["Allow tip?"]),
+        ("Tool", "Any tool", ["Allow ship?", "Wire 7?", "Allow tip?"]),
+    ):
+        bob.field(label, bob.inbox).select_option(label=choice)
+        expect(shown).to_have_text(subjects)
+    bob.field("Search").fill("crate ANN")
+    expect(shown).to_have_text(["Allow ship?"])
+    expect(bob.inbox).to_contain_text("1 of 3 waiting")
+
+
+def test_each_item_has_a_link_that_survives_a_reload(log_in, office):
+    for amount in (1, 2):
+        office.ask("ann", f'wire {{"amount": {amount}}}')
+    screen = log_in("manager").read("Wire 2?")
+    screen.page.wait_for_url(screen.rows.last.get_attribute("href"))
+    screen.page.reload()
+    expect(screen.cards.locator(".prompt")).to_have_text("Wire 2?")
+
+
+def test_the_keyboard_alone_works_through_the_inbox(log_in, office):
+    for amount in (1, 2, 3):
+        office.ask("ann", f'wire {{"amount": {amount}}}')
+    screen = log_in("manager").view("Inbox")
+    expect(screen.rows).to_have_count(3)
+    screen.field("Tool", screen.inbox).focus()
+    for key in ("Tab", "ArrowDown", "Enter"):
+        screen.page.keyboard.press(key)
+    expect(screen.cards.locator(".prompt")).to_have_text("Wire 2?")
+    for key in ("Tab", "Tab", "Tab", "Tab", "Enter"):
+        screen.page.keyboard.press(key)
+    expect(screen.item).to_contain_text("Your answer was taken.")
+    screen.page.keyboard.press("Escape")
+    expect(screen.rows.nth(1)).to_be_focused()
+    assert wait_until(office.paid) == ["wire 2"]
+
+
+def test_a_phone_shows_the_list_or_the_item_and_an_outage_beside_the_buttons(log_in, office):
+    office.ask("ann", 'wire {"amount": 1}')
+    phone = log_in("manager", **PHONE).read("Wire 1?")
+    expect(phone.rows).to_have_count(0)
+    phone.page.context.set_offline(True)
+    phone.button("Approve").tap()
+    expect(phone.item.locator(".batch").get_by_role("alert")).to_be_in_viewport(ratio=1)
+    phone.page.context.set_offline(False)
+    phone.button("Deny").tap()
+    expect(phone.item).to_contain_text("Denied by manager")
+    phone.button("← All items").tap()
+    expect(phone.rows).to_have_count(1)
+    assert office.paid() == []
+
+
+def test_two_thousand_items_keep_their_place_and_the_focus_through_an_outage(log_in, office):
+    with ThreadPoolExecutor(8) as pool:
+        threads = list(pool.map(lambda amount: office.ask("ann", f'wire {{"amount": {amount}}}'), range(2000)))
+    screen = log_in("manager").view("Inbox")
+    expect(screen.inbox).to_contain_text("2000 waiting")
+    rows = screen.inbox.locator("li")
+    row = rows.filter(has_text="Wire 1500?")
+    row.click()
+    screen.field("Reason").fill("Too")
+    place = row.bounding_box()
+    screen.page.context.set_offline(True)
+    expect(screen.item.get_by_role("alert")).to_contain_text("cannot be reached")
+    office.call("ann", "DELETE", f"/threads/{threads[3]}")
+    screen.page.context.set_offline(False)
+    expect(screen.inbox).to_contain_text("1999 waiting")
+    screen.page.keyboard.type(" much")
+    expect(screen.field("Reason")).to_have_value("Too much")
+    assert row.bounding_box() == place
+    screen.field("Search").fill("wire 1999")
+    expect(screen.inbox.locator("li:not([hidden]) .subject")).to_contain_text(["Wire 1999?"])
+
+
+def test_decisions_say_who_decided_and_what_came_of_it(log_in, office):
+    office.ask("ann", 'wire {"amount": 1}')
+    office.approve("manager", approved=False, reason="<b>No</b>")
+    office.ask("ann", 'ship {"order": "A"}')
+    office.approve("bob")
+    ann = log_in("ann").view("Decisions")
+    entries = ann.page.locator(".decision")
+    expect(entries.locator(".verdict")).to_have_text(["Approved by bob", "Denied by manager: <b>No</b>"])
+    expect(entries.locator(".badge")).to_have_text(["ran", "did not run"])
+    ann.field("Person").fill("manager")
+    expect(entries.locator("code")).to_have_text(["wire"])
+
+
+def test_a_remembered_approval_is_listed_until_it_is_revoked(log_in, office):
+    ann = log_in("ann")
+    ann.say('tip {"amount": 1}')
+    ann.page.get_by_label("Do not ask me again about this tool in this chat").check()
+    ann.press("Approve")
+    ann.say('tip {"amount": 2}')
+    expect(ann.calls.last).to_contain_text("Approved by ann earlier, and remembered")
+    ann.view("Decisions").button("Revoke").click()
+    expect(ann.page.locator(".grants")).to_contain_text("Revoked")
+    ann.view("Chat").say('tip {"amount": 3}')
+    expect(ann.cards).to_have_count(1)
+    assert office.paid() == ["tip 1", "tip 2"]

@@ -21,7 +21,7 @@ def test_a_resume_hangs_under_its_parent_and_each_run_has_its_events_bindings_an
     result.locator("summary").click()
     expect(result.locator("pre")).to_contain_text('"toolCallId"')
 
-    screen.button("Run 1").click()
+    screen.runs.first.click()
     expect(screen.panel.locator(".type")).to_contain_text(["RUN_STARTED", "TOOL_CALL_START", "RUN_FINISHED"])
     screen.page.get_by_role("tab", name="Events").press("ArrowRight")
     paused, resumed = screen.bodies()

@@ -27,14 +27,14 @@ def test_a_link_shows_its_item_alone_and_answers_nothing(visit):
         expect(inbox).to_contain_text("no longer waiting, or is not for you")
 
         screen, inbox = follow("manager")
-        expect(inbox.locator(".inbox-entry > header code")).to_have_text(["linked"])
+        expect(screen.item).to_contain_text("refund linked")
         assert {request.method for request in screen.requests} == {"GET"}
         assert call(served, "GET", "shop/decisions").json() == {"decisions": []}
 
         screen.button("Approve").click()
-        expect(inbox).to_contain_text("Answered.")
+        expect(inbox).to_contain_text("Your answer was taken.")
         assert wait_until(lambda: notes("ran", served.folder)) == ["linked"]
         screen.page.reload()
-        expect(inbox).to_contain_text("no longer waiting, or is not for you")
-        screen.button("Show the whole inbox").click()
-        expect(inbox.locator(".inbox-entry > header code")).to_have_text(["older"])
+        expect(screen.item).to_contain_text("Approved by manager")
+        expect(screen.cards).to_have_count(0)
+        expect(screen.rows).to_have_count(1)

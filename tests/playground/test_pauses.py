@@ -45,11 +45,13 @@ def test_a_bare_schema_gets_one_control(tools, kind, answer, expected):
 def test_a_bare_answers_faults_show_beside_it(tools):
     asked(tools, "number")
     tools.field("Answer").fill("11")
-    tools.press("Submit")
-    expect(tools.fault_beside("Answer")).to_contain_text("maximum: 10")
+    tools.button("Submit").click()
+    expect(tools.fault_beside("Answer")).to_have_text("This must be at most 10.")
 
     tools.button("Edit as JSON").click()
     expect(tools.field("Answer")).to_have_value("11")
+    tools.press("Submit")
+    expect(tools.fault_beside("Answer")).to_contain_text("maximum: 10")
     tools.field("Answer").fill("{")
     tools.button("Submit").click()
     expect(tools.fault_beside("Answer")).to_contain_text("This is not JSON")
@@ -63,19 +65,20 @@ def test_an_object_with_references_enums_and_nulls(tools):
     to, bill_to = (tools.page.get_by_role("group", name=name, exact=True) for name in ("To", "Bill to"))
     expect(tools.field("Town", bill_to)).to_be_hidden()
     tools.field("large").check()
-    tools.field("Town", to).fill("X")
+    tools.field("Town", to).fill("Rome")
     tools.field("fragile").check()
-    tools.field("Labels").fill('{"a": 1}')
+    tools.field("Labels").fill('{"a": "one"}')
     tools.press("Submit")
-    expect(tools.fault_beside("Town", to)).to_contain_text("to.town")
-    sent = {"size": "large", "to": {"town": "X"}, "weight": None, "extras": ["fragile"], "labels": {"a": 1}}
+    expect(tools.fault_beside("Labels")).to_contain_text("labels.a")
+    sent = {"size": "large", "to": {"town": "Rome"}, "weight": None, "extras": ["fragile"], "labels": {"a": "one"}}
     assert tools.answers()[0]["payload"] == sent
 
     tools.field("Town", to).fill("Oslo")
     bill_to.get_by_role("checkbox").check()
     tools.field("Town", bill_to).fill("Bodø")
     tools.field("Weight").fill("1.5")
-    changed = {"to": {"town": "Oslo"}, "bill_to": {"town": "Bodø"}, "weight": 1.5, "note": None}
+    tools.field("Labels").fill("{}")
+    changed = {"to": {"town": "Oslo"}, "bill_to": {"town": "Bodø"}, "weight": 1.5, "note": None, "labels": {}}
     assert submitted(tools) == sent | changed
 
 
@@ -90,7 +93,7 @@ def test_an_approval_with_a_payload_and_fixed_arguments(tools):
     tools.say('deploy {"service": "api"}')
     expect(tools.cards).to_contain_text('"api"')
     expect(tools.field("Service")).to_have_count(0)
-    tools.field("Ticket").fill("7")
+    tools.field("Ticket").fill("№ 7")
     tools.press("Approve")
     expect(tools.fault_beside("Ticket")).to_contain_text("payload.ticket")
 

@@ -16,6 +16,10 @@ RENDERED = {
     "`*a*` `` b`c ``\nnext": "<p><code>*a*</code> <code>b`c</code><br>next</p>",
     "# One\r\ntext\r\n\r\n---": "<h2>One</h2><p>text</p><hr>",
     "```py\nif a:\n\n    <b>\n```\nafter": "<pre><code>if a:\n\n    &lt;b&gt;</code></pre><p>after</p>",
+    "```\n\ta\tb\n```": "<pre><code>\ta\tb</code></pre>",
+    "a\n    b\n\n    c *d*\n\t\te": "<p>a<br>b</p><pre><code>c *d*\n\te</code></pre>",
+    "- a\n\t- b": "<ul><li><p>a</p><ul><li><p>b</p></li></ul></li></ul>",
+    "&lt;&amp;lt; &#8364;&#x41; &no; `&amp;`": "<p>&lt;&amp;lt; €A &amp;no; <code>&amp;amp;</code></p>",
     "```\nunclosed": "<pre><code>unclosed</code></pre>",
     "> a\n> > b": "<blockquote><p>a</p><blockquote><p>b</p></blockquote></blockquote>",
     "3. a\n  - [x] b\n\n4. c": '<ol start="3"><li><p>a</p><ul><li><p>☑ b</p></li></ul></li><li><p>c</p></li></ol>',
@@ -64,7 +68,7 @@ def test_endless_nesting_and_unclosed_marks_are_still_drawn(render):
 def test_markup_in_a_message_and_in_the_reply_is_shown_as_text(talk_to):
     screen = talk_to("echo")
     screen.say(MARKUP)
-    expect(screen.log.locator("> *")).to_have_text([MARKUP, MARKUP])
+    expect(screen.log.locator("> *")).to_have_text([MARKUP, MARKUP.replace("&amp;", "&")])
     expect(screen.page.locator("main :is(img, script, b)")).to_have_count(0)
 
 

@@ -1,108 +1,96 @@
 """A click answers the card that was read, with exactly the values on it."""
 
-import httpx
 import pytest
 from playwright.sync_api import expect
 
-from tests.playground.test_inbox import key_of, open_inbox
-from tests.support.serving import serving
-
-APP = """
-from datetime import date
-from agui import Agent, Approval
-from agui.models import ScriptedModel, ToolCall
-
-def script(request):
-    last = request.messages[-1]
-    calls = [ToolCall(*call.split(" ", 1)) for call in last["content"].split("; ") if last["role"] == "user"]
-    return calls or "Done."
-
-tools = Agent("tools", model=ScriptedModel(script))
-
-def paid(*what):
-    with open("paid", "a") as file:
-        print(*what, file=file)
-
-@tools.tool(approval=Approval(approver=lambda caller: caller.id == "manager"))
-def wire(amount: int) -> None:
-    paid("wire", amount)
-
-@tools.tool(approval=True)
-def pay(amount: int = 500, note: str = "urgent", due: date | None = None) -> None:
-    paid("pay", amount, repr(note), due)
-"""
+from tests.support.serving import wait_until
 
 
-@pytest.fixture(scope="module")
-def server():
-    keys = ",".join(f"{caller}:{key_of(caller)}" for caller in ("ann", "bob", "manager"))
-    with serving("app.py:tools", source=APP, env={"AGUI_DURABLE": "1", "AGUI_API_KEYS": keys}) as served:
-        yield served
-
-
-@pytest.fixture
-def paid(server):
-    path = server.folder / "paid"
-    path.write_text("")
-    return lambda: path.read_text().splitlines()
-
-
-def sign_in(screen, caller):
-    screen.field("API key").fill(key_of(caller))
-    screen.field("API key").press("Enter")
-    return screen.choose("tools")
-
-
-def as_caller(server, caller):
-    headers = {"Authorization": f"Bearer {key_of(caller)}"}
-    return httpx.Client(base_url=server.agent_url("tools"), headers=headers, trust_env=False)
+def point_at(screen, name):
+    box = screen.button(name).bounding_box()
+    return lambda: screen.page.mouse.click(box["x"] + 5, box["y"] + 5)
 
 
 @pytest.mark.parametrize("how", ["withdrawn", "clicked twice"])
-def test_no_other_card_slides_under_the_pointer(visit, server, paid, how):
-    for caller, amount in (("ann", 1), ("bob", 9999)):
-        message = {"id": "m", "role": "user", "content": f'wire {{"amount": {amount}}}'}
-        as_caller(server, caller).post("", json={"threadId": how, "runId": how, "messages": [message]})
-    screen = sign_in(visit(server.url), "manager")
-    inbox = open_inbox(screen)
-    expect(screen.cards).to_have_count(2)
-    box, second = screen.button("Approve", screen.cards.first).bounding_box(), screen.cards.last.bounding_box()
+def test_no_other_card_comes_under_the_pointer(log_in, office, how):
+    thread = office.ask("ann", 'wire {"amount": 1}')
+    office.ask("bob", 'wire {"amount": 9999}')
+    screen = log_in("manager").read("Wire 1?")
+    click, place = point_at(screen, "Approve"), screen.rows.last.bounding_box()
     if how == "withdrawn":
-        as_caller(server, "ann").delete(f"/threads/{how}")
+        office.call("ann", "DELETE", f"/threads/{thread}")
     else:
-        screen.page.mouse.click(box["x"] + 5, box["y"] + 5)
-    expect(screen.cards).to_have_count(1, timeout=30_000)
-    screen.page.mouse.click(box["x"] + 5, box["y"] + 5)
-    assert screen.cards.last.bounding_box() == second
-    screen.button("Deny").click()
-    expect(inbox).to_contain_text("Nothing is waiting for you.")
-    assert paid() == ([] if how == "withdrawn" else ["wire 1"])
+        click()
+    expect(screen.rows.first).to_contain_text("no longer waiting")
+    expect(screen.cards).to_have_count(0)
+    click()
+    assert screen.rows.last.bounding_box() == place
+    screen.read("Wire 9999?").button("Deny").click()
+    expect(screen.item).to_contain_text("did not run")
+    assert office.paid() == ([] if how == "withdrawn" else ["wire 1"])
 
 
-def test_an_answer_that_came_too_late_says_so_in_its_place(visit, server, paid):
-    message = {"id": "m", "role": "user", "content": 'wire {"amount": 2}'}
-    as_caller(server, "ann").post("", json={"threadId": "late", "runId": "late", "messages": [message]})
-    screen, other = sign_in(visit(server.url), "manager"), as_caller(server, "manager")
-    inbox = open_inbox(screen)
-    expect(screen.cards).to_have_count(1)
-    screen.page.route("**/interrupts", lambda route: route.fulfill(status=503, json={}))
-    (item,) = other.get("/interrupts").json()["interrupts"]
-    other.post(f"/interrupts/{item['id']}", json={"status": "resolved", "payload": True})
+@pytest.mark.parametrize("where", ["inbox", "chat"])
+def test_a_card_that_another_edits_must_be_opened_again(log_in, office, where):
+    screen = log_in("bob")
+    screen.say('payroll {"total": 100}')
+    if where == "inbox":
+        screen.read("Pay 100?")
+    click = point_at(screen, "Approve")
+    office.approve("manager", editedArgs={"total": 9000})
+    expect(screen.button("Show it as it is now")).to_be_visible()
+    click()
+    screen.button("Show it as it is now").click()
+    expect(screen.cards.locator(".prompt")).to_have_text("Pay 9000?")
+    expect(screen.cards).to_contain_text("Edited by manager")
+    expect(screen.cards.locator(".difference")).to_have_text("total 100 → 9000")
+    assert office.paid() == []
+    screen.button("Approve").click()
+    assert wait_until(office.paid) == ["payroll 9000"]
+
+
+@pytest.mark.parametrize("where", ["inbox", "chat"])
+def test_an_answer_to_arguments_that_have_just_been_edited_is_not_taken(log_in, office, where):
+    screen = log_in("bob")
+    screen.say('payroll {"total": 100}')
+    if where == "inbox":
+        screen.read("Pay 100?")
+    screen.page.evaluate("() => { const real = fetch; fetch = (...all) => all[1].body ? real(...all) : undefined }")
+    screen.page.evaluate("() => stop()")
+    office.approve("manager", editedArgs={"total": 9000})
+    screen.button("Approve").click()
+    expect(screen.page.get_by_role("alert").filter(has_text="edited")).to_be_visible()
+    expect(screen.cards.filter(has_text="Pay 100?")).to_have_count(0)
+    assert office.paid() == []
+
+
+def test_an_answer_that_came_too_late_says_so_in_its_place(log_in, office):
+    office.ask("ann", 'wire {"amount": 2}')
+    screen = log_in("manager").read("Wire 2?")
+
+    def overtake(route):
+        if route.request.method == "POST":
+            office.approve("manager")
+        route.continue_()
+
+    screen.page.route("**/interrupts/*", overtake)
     screen.button("Deny").click()
-    expect(inbox.locator(".inbox-entry")).to_contain_text("Your answer was not taken.")
+    expect(screen.item).to_contain_text("Approved by manager")
+    expect(screen.item.get_by_role("alert")).to_contain_text("Your answer was not taken.")
+    expect(screen.item.get_by_role("alert")).to_be_in_viewport()
 
 
 @pytest.mark.parametrize("rest", ["Deny all", "Cancel all"])
-def test_refusing_all_takes_back_an_approval(visit, server, paid, rest):
-    screen = sign_in(visit(server.url), "ann")
+def test_refusing_all_takes_back_an_approval(log_in, office, rest):
+    screen = log_in("ann")
     screen.say('pay {"amount": 1}; pay {"amount": 2}')
     screen.button("Approve", screen.cards.first).click()
     screen.press(rest)
-    assert paid() == []
+    assert office.paid() == []
 
 
-def test_after_an_outage_only_the_cards_say_what_is_sent(visit, server, paid):
-    screen = sign_in(visit(server.url), "ann")
+def test_after_an_outage_only_the_cards_say_what_is_sent(log_in, office):
+    screen = log_in("ann")
     screen.say('pay {"amount": 1}; pay {"amount": 2}')
     screen.page.route("**/agents/*", lambda route: route.fulfill(status=503, json={}), times=1)
     screen.press("Approve all")
@@ -110,11 +98,11 @@ def test_after_an_outage_only_the_cards_say_what_is_sent(visit, server, paid):
     expect(screen.button("Retry")).to_have_count(0)
     screen.button("Deny", screen.cards.first).click()
     screen.press("Approve all")
-    assert paid() == ["pay 2 'urgent' None"]
+    assert office.paid() == ["pay 2 'urgent' None"]
 
 
-def test_a_cleared_or_half_typed_field_gives_no_hidden_value(visit, server, paid):
-    screen = sign_in(visit(server.url), "ann")
+def test_a_cleared_or_half_typed_field_gives_no_hidden_value(log_in, office):
+    screen = log_in("ann")
     screen.say('pay {"amount": 5}')
     screen.field("Amount").fill("")
     screen.field("Note").fill("")
@@ -125,11 +113,17 @@ def test_a_cleared_or_half_typed_field_gives_no_hidden_value(visit, server, paid
     screen.field("Amount").fill("6")
     screen.field("Due").fill("2027-01-02")
     screen.press("Approve")
-    assert paid() == ["pay 6 '' 2027-01-02"]
+    assert office.paid() == ["pay 6 '' 2027-01-02"]
 
 
-def test_another_key_starts_another_chat(visit, server):
-    screen = sign_in(visit(server.url), "ann")
+def test_another_key_shows_nothing_of_the_last_persons(log_in):
+    screen = log_in("ann")
     screen.say('pay {"amount": 7, "note": "only for Ann"}')
-    expect(sign_in(screen, "bob").log).not_to_contain_text("only for Ann")
-    expect(screen.cards).to_have_count(0)
+    screen.box.fill("only for Ann")
+    screen.read("Allow pay?").view("Chat").sign_in("bob")
+    assert "only for Ann" not in screen.page.locator("body").text_content()
+    expect(screen.box).to_have_value("")
+    screen.say("hello")
+    assert [message["content"] for message in screen.bodies()[-1]["messages"]] == ["hello"]
+    expect(screen.sign_in("ann").box).to_have_value("only for Ann")
+    expect(screen.cards).to_have_count(1)

@@ -15,7 +15,7 @@ from agui.durable.webhooks import Webhook
 from agui.protocol.wire import RunInput
 from agui.runtime.run import Caller
 from agui.runtime.source import Source
-from agui_server.browsers import is_loopback
+from agui_server.browsers import is_local
 from agui_server.durable.decisions import Auditor, DecisionRoutes
 from agui_server.durable.grants import GrantRoutes
 from agui_server.durable.inbox import InboxRoutes
@@ -31,7 +31,6 @@ AgentHandler = Callable[[Request, Caller, Source], Awaitable[Response]]
 
 _LAST_WRITES_SECONDS = 2.0
 _LAST_MESSAGES_SECONDS = 0.5
-_PROXY_HEADERS = ("forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip", "via")
 
 
 class DurableRoutes:
@@ -139,6 +138,6 @@ def _as_http() -> Iterator[None]:
 
 def _refuse_remote(request: Request) -> None:
     """Without authentication everyone is one caller, and only an id that cannot be guessed keeps a thread private."""
-    if not (request.client and is_loopback(request.client.host)) or any(map(request.headers.get, _PROXY_HEADERS)):
+    if not is_local(request):
         message = "With no authentication, the inbox and the list of threads are served on loopback only."
         raise HttpError(403, "loopback-only", f"{message} Set AGUI_API_KEYS, or pass authenticate to the Server.")

@@ -12,16 +12,35 @@ export class RequestError extends Error {
 
 export const agentPath = (name) => `agents/${encodeURIComponent(name)}`;
 
-export class Api {
-  key = "";
-  onUnauthorized = () => {};
+/** The path with a query of the fields that have a value. */
+export function withQuery(path, fields) {
+  const query = String(new URLSearchParams(Object.entries(fields).filter(([, value]) => value)));
+  return query ? `${path}?${query}` : path;
+}
 
-  async get(path) {
-    return this.#json(await this.#fetch(path, { accept: "application/json" }));
+/** Longer than the server waits for a thread to change. */
+const PATIENCE = 40_000;
+
+/** One key's requests. The key never changes, so what was begun for one person is never sent as another. */
+export class Api {
+  #onUnauthorized;
+
+  constructor(key, onUnauthorized) {
+    this.key = key;
+    this.#onUnauthorized = onUnauthorized;
+  }
+
+  async get(path, stop) {
+    const signal = AbortSignal.any([AbortSignal.timeout(PATIENCE), stop].filter(Boolean));
+    return this.#json(await this.#fetch(path, { signal }));
   }
 
   async post(path, value) {
-    return this.#json(await this.#fetch(path, { accept: "application/json", body: JSON.stringify(value) }));
+    return this.#json(await this.#fetch(path, { body: JSON.stringify(value), signal: AbortSignal.timeout(PATIENCE) }));
+  }
+
+  async delete(path) {
+    await this.#fetch(path, { method: "DELETE" });
   }
 
   /** Resolves once the server has accepted the request, to its events in batches. */
@@ -39,7 +58,7 @@ export class Api {
     return value;
   }
 
-  async #fetch(path, { accept, body, signal }) {
+  async #fetch(path, { accept = "application/json", body, signal, method = body === undefined ? "GET" : "POST" }) {
     const headers = { Accept: accept };
     if (body !== undefined) headers["Content-Type"] = "application/json";
     if (/[^\x20-\x7e]/.test(this.key)) {
@@ -48,7 +67,7 @@ export class Api {
     if (this.key) headers.Authorization = `Bearer ${this.key}`;
     let response;
     try {
-      response = await fetch(path, { method: body === undefined ? "GET" : "POST", headers, body, signal });
+      response = await fetch(path, { method, headers, body, signal, cache: "no-store" });
     } catch {
       throw new RequestError("unreachable", "The server cannot be reached.");
     }
@@ -64,7 +83,7 @@ export class Api {
   }
 
   #unauthorized(message) {
-    this.onUnauthorized();
+    this.#onUnauthorized(this);
     return new RequestError("unauthorized", message, { status: 401 });
   }
 }

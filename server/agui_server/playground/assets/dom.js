@@ -20,10 +20,18 @@ export const byId = (id) => document.getElementById(id);
 export const button = (classes, label, act) =>
   h(`button.${classes}`, { type: "button", onclick: (event) => event.detail > 1 || act() }, label);
 
+/** Changes nothing, not even a selection, if the text is already there. */
+export function setText(element, text) {
+  if (element.textContent !== text) element.textContent = text;
+}
+
 export const empty = (text) => h("p.empty", {}, text);
 
 /** A small coloured label. The tones are good, bad, wait, busy and plain. */
 export const badge = (text, tone = "plain") => h("span.badge", { "data-tone": tone }, text);
+
+export const notice = (tone, text, ...rest) =>
+  h("div.notice", { "data-tone": tone, role: tone === "bad" ? "alert" : "status" }, h("p", {}, text), ...rest);
 
 /** One of the symbols in index.html. */
 export function icon(name) {

@@ -1,124 +1,108 @@
-// Puts the page together: the key, the choice of agent, and which view is showing.
+// Puts the page together: whose desk is showing, and which view of it.
 
-import { Api } from "./api.js";
+import { withQuery } from "./api.js";
 import { Chat } from "./chat/chat.js";
 import { Composer } from "./chat/composer.js";
+import { History } from "./chat/history.js";
 import { unavailable, welcome } from "./chat/welcome.js";
-import { byId, h, painter, slot } from "./dom.js";
-import { Inbox } from "./inbox.js";
+import { Desk } from "./desk.js";
+import { byId, h, painter, setChildren, setText, slot } from "./dom.js";
 import { Inspector } from "./inspector/inspector.js";
+import { SignIn } from "./sign-in.js";
 import { recall, remember } from "./storage.js";
 import { startTheme } from "./theme.js";
-import { Thread } from "./thread/thread.js";
 
-const POLL_MILLISECONDS = 4000;
+const TICK_MILLISECONDS = 1000;
+const DURABLE_VIEWS = ["inbox", "decisions"];
 
-/** A webhook's link names an agent and an item of its inbox. */
+/** A link names an agent and an item of its inbox. It waits here until someone is signed in. */
 const link = new URLSearchParams(location.search);
-const api = new Api();
+let linked = link.get("item");
+let agentName = link.get("agent") ?? recall("sessionStorage", "agent");
+
 const chat = new Chat();
+const chats = new History(() => showView("chat"));
 const composer = new Composer();
-const inspector = new Inspector(api);
-const inbox = new Inbox(api, (threadId, runId) => threadId === thread.id && thread.follow(runId));
+const inspector = new Inspector();
+const signIn = new SignIn(openDesk);
+const desks = new Map();
+let desk = null;
+let view = "chat";
 
-/** By key and agent: a look at another agent loses nothing, and another key, which may be another person, sees nothing. */
-const threads = new Map();
-let listing = { agents: [], durable: false };
-let listingError = null;
-let listingRequests = 0;
-let thread = null;
-
-const showWelcome = slot(byId("welcome"), (shown, error) =>
-  shown ? welcome(shown) : error && unavailable(error, loadAgents),
+const showAgents = slot(byId("agent"), (agents) => agents.map(({ name }) => h("option", { value: name }, name)));
+const showWelcome = slot(byId("welcome"), (thread, error) =>
+  thread ? !thread.loading && welcome(thread) : error && unavailable(error, () => signIn.refresh({ now: true })),
 );
+const repaint = painter(paint);
 
-const repaint = painter(() => {
-  byId("welcome").hidden = Boolean(thread?.runs.length);
-  showWelcome(thread, listingError);
-  composer.update();
-  if (!thread) return;
+function paint() {
+  const thread = desk?.threads.current ?? null;
+  byId("welcome").hidden = Boolean(thread?.transcript.messages.length);
+  showWelcome(thread, signIn.error, thread?.loading);
+  composer.show(thread);
+  if (!desk) return;
   chat.show(thread);
+  chats.show(desk.threads);
   inspector.show(thread);
-  inbox.noteRun(thread.runs.findLast((run) => run.status !== "running"));
-});
+  setText(byId("inbox-count"), desk.inbox?.count ?? "");
+  const item = view === "inbox" && desk.inbox.item?.id;
+  const address = new URL(withQuery(location.pathname, { agent: item && desk.agent.name, item }), location).href;
+  if (address !== location.href) history.replaceState(null, "", address);
+}
 
-function openAgent(name, { fresh = false } = {}) {
-  const agent = listing.agents.find((each) => each.name === name) ?? listing.agents[0];
-  const owner = JSON.stringify([api.key, agent.name]);
-  if (fresh || !threads.has(owner)) {
-    threads.get(owner)?.stop();
-    threads.set(owner, new Thread(api, agent, { durable: listing.durable, changed: repaint }));
+function openDesk() {
+  const { api, listing } = signIn;
+  const before = desk;
+  desk = null;
+  const agent = listing?.agents.find(({ name }) => name === agentName) ?? listing?.agents[0];
+  if (agent) {
+    const [me, { durable }] = [listing.caller?.id ?? "anonymous", listing];
+    const owner = JSON.stringify([api.key, me, agent.name, durable]);
+    if (!desks.has(owner)) desks.set(owner, new Desk(api, agent, { durable, me, changed: repaint }));
+    desk = desks.get(owner);
+    showAgents(listing.agents);
+    byId("agent").value = agentName = agent.name;
+    document.title = `${agent.name} · agui playground`;
+    remember("sessionStorage", "agent", agent.name);
+    for (const name of DURABLE_VIEWS) byId(`view-${name}`).hidden = !durable;
   }
-  thread = threads.get(owner);
-  byId("agent").value = agent.name;
-  document.title = `${agent.name} · agui playground`;
-  remember("sessionStorage", "agent", agent.name);
-  composer.attach(thread);
-  inbox.watch(listing.durable ? agent.name : null);
-  repaint();
+  if (before !== desk) before?.refresh(null);
+  document.body.classList.toggle("signed-out", !desk);
+  for (const name of DURABLE_VIEWS) setChildren(byId(name), desk?.[name] ? [desk[name].element] : []);
+  if (linked && desk?.inbox) {
+    desk.inbox.open(linked);
+    [linked, view] = [null, "inbox"];
+  }
+  showView(view);
 }
 
-async function loadAgents() {
-  const request = ++listingRequests;
-  const answer = await api.get("agents").catch((error) => error);
-  if (request !== listingRequests) return;
-  listingError = answer instanceof Error ? answer : null;
-  if (listingError) return repaint();
-  listing = answer;
-  byId("agent").replaceChildren(...listing.agents.map(({ name }) => h("option", { value: name }, name)));
-  byId("agent").hidden = false;
-  byId("view-inbox").hidden = !listing.durable;
-  const isFirst = !thread;
-  openAgent(thread?.agent.name ?? link.get("agent") ?? recall("sessionStorage", "agent"));
-  if (isFirst && inbox.linked && listing.durable) showView("inbox");
-}
-
-function showView(view) {
-  document.body.dataset.view = view;
+function showView(wanted) {
+  view = desk && !desk.inbox && DURABLE_VIEWS.includes(wanted) ? "chat" : wanted;
+  document.body.dataset.view = desk ? view : "chat";
   for (const tab of byId("views").children) tab.setAttribute("aria-current", tab.id === `view-${view}`);
-  if (view === "inbox") inbox.tidy();
-  repaint();
+  desk?.refresh(view);
+  paint(); // Now, so that nothing of the last desk or thread is left to click.
 }
 
-function startKeyField() {
-  const field = byId("api-key");
-  field.value = api.key = recall("sessionStorage", "key") ?? "";
-  field.addEventListener("input", () => field.removeAttribute("aria-invalid"));
-  field.addEventListener("change", () => {
-    api.key = field.value.trim();
-    remember("sessionStorage", "key", api.key);
-    if (thread) openAgent(thread.agent.name);
-    loadAgents();
-  });
-  byId("key-form").addEventListener("submit", (event) => {
-    event.preventDefault();
-    byId("message").focus();
-  });
-  api.onUnauthorized = () => {
-    if (!field.hasAttribute("aria-invalid")) field.focus();
-    field.setAttribute("aria-invalid", "true");
-  };
+function tick() {
+  if (!document.hidden) signIn.refresh();
+  desk?.refresh(document.hidden ? null : view);
 }
 
 startTheme();
-startKeyField();
-inbox.linked = link.get("item");
-byId("agent").addEventListener("change", (event) => {
-  inbox.linked = null;
-  openAgent(event.target.value);
+byId("agent").addEventListener("change", ({ target }) => {
+  agentName = target.value;
+  openDesk();
 });
 byId("new-chat").addEventListener("click", () => {
-  if (thread) openAgent(thread.agent.name, { fresh: true });
+  desk?.threads.open();
   showView("chat");
   byId("message").focus();
 });
 for (const tab of byId("views").children) tab.addEventListener("click", () => showView(tab.id.replace("view-", "")));
 addEventListener("keydown", (event) => {
-  if (event.key === "Escape" && !event.isComposing && document.body.dataset.view !== "inbox") thread?.stop();
+  if (event.key === "Escape" && !event.isComposing && !DURABLE_VIEWS.includes(view)) desk?.threads.current.stop();
 });
-setInterval(() => {
-  if (document.hidden) return;
-  inbox.refresh();
-  thread?.catchUp();
-}, POLL_MILLISECONDS);
-loadAgents();
+document.addEventListener("visibilitychange", tick);
+setInterval(tick, TICK_MILLISECONDS);
+signIn.start();

@@ -1,4 +1,4 @@
-// Web storage, which throws where the browser blocks it. The page then just forgets.
+// Web storage, which throws where the browser blocks it or it is full. The page then just forgets.
 
 export function recall(area, name) {
   try {
@@ -10,6 +10,7 @@ export function recall(area, name) {
 
 export function remember(area, name, value) {
   try {
+    window[area].removeItem(`agui.${name}`); // An old value must not stand for one that does not fit.
     window[area].setItem(`agui.${name}`, value);
   } catch {
     // See above.

@@ -1,7 +1,7 @@
 // The conversation: its entries, the open pause, and a scroll position that follows the stream.
 
-import { byId, setChildren, slot } from "../dom.js";
-import { Batch } from "../pauses/batch.js";
+import { byId, notice, setChildren, slot } from "../dom.js";
+import { Pause } from "../pauses/pause.js";
 import { focusComposer } from "./composer.js";
 import { Layout } from "./layout.js";
 import { suggestions } from "./welcome.js";
@@ -12,12 +12,13 @@ export class Chat {
   #scroller = byId("scroller");
   #entries = new Map();
   #thread = null;
-  #batch = null;
-  #interrupts = null;
+  /** For each thread, its `Pause`, with what was typed into it, and what it was last given. */
+  #pauses = new WeakMap();
   #runs = 0;
   #following = true;
   #lastTop = 0;
   #suggest = slot(byId("suggestions"), (thread) => thread && suggestions(thread));
+  #showTrouble = slot(byId("trouble"), (message) => message && notice("wait", message));
 
   constructor() {
     this.#scroller.addEventListener("scroll", () => this.#noteScroll());
@@ -29,7 +30,6 @@ export class Chat {
     if (thread !== this.#thread) {
       this.#thread = thread;
       this.#entries = new Map();
-      this.#batch = null;
       this.#following = true;
     }
     this.#noteScroll(); // the scroll event may not have come yet
@@ -41,24 +41,30 @@ export class Chat {
     this.#entries = layout.entries;
     byId("entries").setAttribute("aria-busy", thread.running);
     byId("working").hidden = !thread.running;
-    this.#showPause(thread);
-    const idle = thread.runs.length && !thread.running && !thread.interrupts.length && !thread.retry;
+    this.#showTrouble(thread.trouble);
+    const refused = this.#showPause(thread);
+    const begun = thread.transcript.messages.length > 0;
+    const idle = begun && !thread.running && !thread.interrupts.length && !thread.retry;
     this.#suggest(idle && thread, this.#runs);
-    if (this.#following && thread.runs.length) this.#follow();
+    if (this.#following && begun) this.#follow();
+    if (refused) refused.showFault();
   }
 
+  /** Gives the batch if its answers have just been refused. */
   #showPause(thread) {
-    if (thread.interrupts === this.#interrupts) return;
-    this.#interrupts = thread.interrupts;
-    const hadFocus = document.activeElement.matches("body, #pause *"); // a batch that was sent has let go of it
-    if (thread.interrupts.length) {
-      // If the answers were not taken, the same pauses come back, and what was typed into them must not be lost.
-      const again = thread.runs.at(-1).error || thread.interrupts.some(({ metadata }) => metadata?.["agui:error"]);
-      this.#batch = new Batch(thread.interrupts, (entries) => thread.resume(entries), again ? this.#batch : null);
+    if (!this.#pauses.has(thread)) {
+      const [submit, proposed] = [(entries) => thread.resume(entries), (id) => thread.transcript.argumentsOf(id)];
+      this.#pauses.set(thread, { pause: new Pause({ submit, proposed }) });
     }
-    setChildren(byId("pause"), thread.interrupts.length ? [this.#batch.element] : []);
-    if (thread.interrupts.length) this.#batch.focusFault();
-    else if (hadFocus) focusComposer();
+    const shown = this.#pauses.get(thread);
+    setChildren(byId("pause"), [shown.pause.element]);
+    let refused = null;
+    if (thread.ownStep && thread.ownStep !== shown.ownStep) {
+      refused = showOwnStep(shown.pause, thread.ownStep);
+      [shown.ownStep, shown.interrupts] = [thread.ownStep, thread.ownStep.interrupts];
+    }
+    if (thread.interrupts !== shown.interrupts) shown.pause.follow((shown.interrupts = thread.interrupts));
+    return refused;
   }
 
   #noteScroll() {
@@ -73,4 +79,13 @@ export class Chat {
     this.#scroller.scrollTop = this.#scroller.scrollHeight;
     this.#noteScroll();
   }
+}
+
+function showOwnStep(pause, { interrupts, error }) {
+  const hadFocus = document.activeElement.matches("body, #pause *"); // a batch that was sent has let go of it
+  const faulted = interrupts.some(({ metadata }) => metadata?.["agui:error"]);
+  pause.show(interrupts, { again: faulted || Boolean(error) });
+  if (!interrupts.length) return void (hadFocus && focusComposer());
+  if (error && !faulted) pause.batch.fail(error);
+  return (faulted || error) && pause.batch;
 }

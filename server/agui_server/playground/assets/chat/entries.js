@@ -1,8 +1,11 @@
 // The things that a conversation is drawn from. Each has an `element` and an `update` that is cheap when nothing changed.
 
+import { verdictView } from "../decisions/entry.js";
 import { badge, button, h, icon, setChildren, slot } from "../dom.js";
+import { asDouble } from "../json.js";
 import { Markdown } from "../markdown/view.js";
 import { textOf, textOrJsonView, valueView } from "../values.js";
+import { attachmentView } from "./attachments.js";
 
 const TONES = {
   running: "busy",
@@ -12,13 +15,19 @@ const TONES = {
   error: "bad",
   failed: "bad",
   denied: "bad",
+  unknown: "wait",
 };
 
-const statusBadge = (status) => badge(status.replace("-", " "), TONES[status]);
+const statusBadge = (status) => badge(status === "unknown" ? "outcome unknown" : status.replace("-", " "), TONES[status]);
+
+function partsView(content) {
+  if (!Array.isArray(content)) return h("p", {}, content);
+  return content.map((part) => (part.type === "text" ? h("p", {}, part.text) : attachmentView(part)));
+}
 
 export function userEntry() {
   const element = h("div.user");
-  return { element, update: slot(element, (content) => h("p", {}, textOf(content))) };
+  return { element, update: slot(element, partsView) };
 }
 
 export function assistantEntry() {
@@ -47,7 +56,8 @@ export function noticeEntry() {
   return { element, update };
 }
 
-function progressView({ message, done, total }) {
+function progressView({ message, ...counts }) {
+  const [done, total] = [counts.done, counts.total].map(asDouble);
   const measured = Number.isFinite(done) && total > 0;
   return h(
     "div.progress",
@@ -67,7 +77,8 @@ export function activityEntry() {
 }
 
 export function callEntry() {
-  const [head, input, progress, inner, output] = ["header", "div.row", "div", "div", "div.row"].map((tag) => h(tag));
+  const [head, progress, inner] = ["header", "div", "div"].map((tag) => h(tag));
+  const [input, decided, output] = [h("div.row"), h("div.row"), h("div.row")];
   const labelled = (label, text) => [h("span.label", {}, label), textOrJsonView(text)];
   const showHead = slot(head, (name, decision, status) => [
     icon("tool"),
@@ -76,13 +87,15 @@ export function callEntry() {
     statusBadge(status),
   ]);
   const showInput = slot(input, (text) => text && labelled("Arguments", text));
+  const showDecided = slot(decided, (it) => it && [h("span.label", {}, "Decided"), verdictView(it.entry, it.answer)]);
   const showProgress = slot(progress, (content) => content && progressView(content));
   const showOutput = slot(output, (content) => content !== undefined && labelled("Result", textOf(content)));
   return {
-    element: h("article.call", {}, head, input, progress, inner, output),
+    element: h("article.call", {}, head, input, decided, progress, inner, output),
     update(call) {
       showHead(call.name, call.decision, call.status);
       showInput(call.arguments);
+      showDecided(call.decided);
       showProgress(call.progress);
       setChildren(inner, call.subagents);
       showOutput(call.result);
@@ -99,7 +112,7 @@ export function subagentEntry() {
     statusBadge(status),
   ]);
   return {
-    element: h("section.subagent", {}, head, body),
+    element: h("div.subagent", {}, head, body),
     update({ name = "Subagent", description = "", error, status }, children) {
       showHead(name, error ?? description, status);
       setChildren(body, children);

@@ -78,12 +78,15 @@ export class Layout {
   #call(id, { name, arguments: text }) {
     const result = this.#results.get(id);
     const status = this.#statusOf(id, result);
-    const answer = ["done", "error"].includes(status) ? this.#thread.answers.get(id) : undefined;
+    const decided = status === "waiting" ? undefined : this.#thread.decisions.get(id);
+    const given = decided ? decided.answer.payload : this.#thread.answers.get(id);
+    const answer = ["done", "error"].includes(status) ? given : undefined;
     const edit = answer?.approved === true ? answer.editedArgs : undefined;
     return this.#show(`call ${id}`, callEntry, {
       name,
       status,
-      decision: edit ? "edited" : answer?.approved === true && "approved",
+      decided,
+      decision: !decided && (edit ? "edited" : answer?.approved === true && "approved"),
       arguments: edit ? JSON.stringify(edit) : text, // without snapshots, the history keeps the model's
       progress: result ? undefined : this.#progress.get(id),
       subagents: (this.#subagentsByCall.get(id) ?? []).flatMap((subagent) => this.#subagent(subagent)),
@@ -95,7 +98,8 @@ export class Layout {
     if (result) return String(result.metadata?.["agui:status"] ?? (result.error ? "error" : "done"));
     const { running, interrupts } = this.#thread;
     if (interrupts.some(({ toolCallId }) => toolCallId === id || this.#live.has(id))) return "waiting";
-    return running && this.#live.has(id) ? "running" : "no-result";
+    if (running && this.#live.has(id)) return "running";
+    return this.#thread.decisions.get(id)?.answer.outcome ?? (this.#thread.isInDoubt(id) ? "unknown" : "no-result");
   }
 
   #subagent(id) {

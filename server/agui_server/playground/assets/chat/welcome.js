@@ -22,7 +22,7 @@ export function welcome(thread) {
 }
 
 export function suggestions(thread) {
-  const tried = new Set(thread.runs.map((run) => run.title));
+  const tried = new Set(thread.transcript.messages.map(({ role, content }) => role === "user" && content));
   const left = (thread.agent.examples ?? []).filter((text) => !tried.has(text));
   return left.map((text) => button("suggestion", text, () => tryExample(thread, text)));
 }

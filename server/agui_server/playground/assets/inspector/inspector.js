@@ -8,7 +8,6 @@ import { counted, duration, Timeline } from "./timeline.js";
 const TONES = { running: "busy", success: "good", interrupt: "wait", cancelled: "plain", stopped: "plain" };
 
 export class Inspector {
-  #api;
   #thread = null;
   #run = null;
   #latest = null;
@@ -19,8 +18,7 @@ export class Inspector {
   #timelines = new WeakMap();
   #fill = slot(byId("panel"), () => this.#panel());
 
-  constructor(api) {
-    this.#api = api;
+  constructor() {
     for (const tab of this.#tabs) tab.addEventListener("click", () => this.#openTab(tab));
     byId("tabs").addEventListener("keydown", (event) => this.#onTabKey(event));
     byId("copy-curl").addEventListener("click", () => this.#copyCurl());
@@ -72,7 +70,6 @@ export class Inspector {
       const element = h("button.run", {
         type: "button",
         title: run.title,
-        "aria-label": `Run ${run.number}`,
         onclick: choose,
       });
       this.#rows.set(run, { element, fill: slot(element, () => this.#summary(run)) });
@@ -119,7 +116,7 @@ export class Inspector {
   }
 
   #curl() {
-    return asCurl(this.#run, { withKey: Boolean(this.#api.key) });
+    return asCurl(this.#run, { withKey: Boolean(this.#thread.api.key) });
   }
 
   async #copyCurl() {

@@ -4,6 +4,7 @@ import { node, parseInline } from "./inline.js";
 
 const MAX_DEPTH = 12;
 const MAX_COLUMNS = 64;
+const TAB = 4;
 const FENCE = /^( {0,3})(`{3,}(?=[^`]*$)|~{3,})/;
 const HEADING = /^ {0,3}(#{1,6}) +(.*)/;
 const RULE = /^ {0,3}([-*_])(?: *\1){2,} *$/;
@@ -11,7 +12,15 @@ const QUOTE = /^ {0,3}> ?/;
 const ITEM = /^( {0,3})([-*+]|\d{1,9}[.)])( {1,4}|$)/;
 
 const isBlank = (line) => !line.trim();
-const indentOf = (line) => line.length - line.trimStart().length;
+const nextColumn = (column, space) => (space === "\t" ? column + TAB - (column % TAB) : column + 1);
+const indentOf = (line) => [.../^[ \t]*/.exec(line)[0]].reduce(nextColumn, 0);
+
+/** The line without up to `columns` of its indent. Tabs past those stay tabs. */
+function dedent(line, columns) {
+  let [at, column] = [0, 0];
+  while (column < columns && (line[at] === " " || line[at] === "\t")) column = nextColumn(column, line[at++]);
+  return " ".repeat(Math.max(column - columns, 0)) + line.slice(at);
+}
 
 /** The blocks in `lines`, each as `{node, line}` with the number of its first line. */
 export function parseBlocks(lines, depth = 0) {
@@ -21,7 +30,8 @@ export function parseBlocks(lines, depth = 0) {
       line++;
       continue;
     }
-    const [block, next] = ((depth < MAX_DEPTH && readerFor(lines, line)) || paragraph)(lines, line, depth);
+    const reader = indentOf(lines[line]) >= TAB ? indentedCode : depth < MAX_DEPTH && readerFor(lines, line);
+    const [block, next] = (reader || paragraph)(lines, line, depth);
     blocks.push({ node: block, line });
     line = next;
   }
@@ -61,8 +71,14 @@ function code(lines, at) {
   const [, indent, fence] = FENCE.exec(lines[at]);
   const closing = new RegExp(`^ {0,3}${fence[0]}{${fence.length},}\\s*$`);
   const end = skipWhile(lines, at + 1, (line) => !closing.test(line));
-  const body = lines.slice(at + 1, end).map((line) => line.slice(Math.min(indent.length, indentOf(line))));
+  const body = lines.slice(at + 1, end).map((line) => dedent(line, indent.length));
   return [node("pre", [node("code", [body.join("\n")])]), end + 1];
+}
+
+function indentedCode(lines, at) {
+  const end = skipWhile(lines, at, (line) => isBlank(line) || indentOf(line) >= TAB);
+  const body = lines.slice(at, end).map((line) => dedent(line, TAB));
+  return [node("pre", [node("code", [body.join("\n").trimEnd()])]), end];
 }
 
 function quote(lines, at, depth) {
@@ -79,7 +95,7 @@ function list(lines, at, depth) {
     // Models indent by two under "1." as often as by three.
     const end = skipWhile(lines, at + 1, (line) => isBlank(line) || indentOf(line) >= indent + 2);
     const opening = lines[at].slice(width).replace(/^\[([ xX])\] /, (_, tick) => (tick === " " ? "☐ " : "☑ "));
-    const rest = lines.slice(at + 1, end).map((line) => line.slice(Math.min(width, indentOf(line))));
+    const rest = lines.slice(at + 1, end).map((line) => dedent(line, width));
     items.push(node("li", nested([opening, ...rest], depth)));
     at = end;
   }

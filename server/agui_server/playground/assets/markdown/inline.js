@@ -2,9 +2,16 @@
 
 const MAX_OPEN = 24;
 const SCHEMES = new Set(["http:", "https:", "mailto:"]);
+const ENTITIES = new Map(
+  Object.entries({
+    ...{ amp: "&", lt: "<", gt: ">", quot: '"', apos: "'", nbsp: "\xa0", ndash: "–", mdash: "—", hellip: "…" },
+    ...{ copy: "©", reg: "®", trade: "™", deg: "°", times: "×", rarr: "→", euro: "€", pound: "£", yen: "¥" },
+  }),
+);
 const TOKEN = new RegExp(
   [
     /\\(?<escaped>[!-/:-@[-`{-~])/,
+    /&(?<entity>#\d{1,7}|#[xX][\da-fA-F]{1,6}|[a-z]{2,6});/,
     /(?<ticks>`+)/,
     /(?<marks>\*+|_+|~~)/,
     /(?<bracket>!?\[)/,
@@ -29,9 +36,10 @@ export function parseInline(text) {
   const tokens = new RegExp(TOKEN);
   let from = 0;
   for (let match; (match = tokens.exec(text)); from = tokens.lastIndex) {
-    const { escaped, ticks, marks, bracket, target, unlinked, angled, bare } = match.groups;
+    const { escaped, entity, ticks, marks, bracket, target, unlinked, angled, bare } = match.groups;
     nodes.push(text.slice(from, match.index));
     if (escaped) nodes.push(escaped);
+    else if (entity) nodes.push(characterOf(entity) ?? match[0]);
     else if (ticks) {
       const end = unclosedTicks.has(ticks) ? -1 : text.indexOf(ticks, tokens.lastIndex);
       if (end < 0) unclosedTicks.add(ticks);
@@ -45,6 +53,12 @@ export function parseInline(text) {
   }
   nodes.push(text.slice(from));
   return joined(nodes);
+}
+
+function characterOf(entity) {
+  if (!entity.startsWith("#")) return ENTITIES.get(entity);
+  const point = Number(`0${entity.slice(1)}`);
+  return point >= 0x20 && point <= 0x10ffff ? String.fromCodePoint(point).toWellFormed() : undefined;
 }
 
 function push(nodes, open, mark, literal) {

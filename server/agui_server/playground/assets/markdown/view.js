@@ -22,7 +22,7 @@ export class Markdown {
     }
     this.#text = text;
     const lines = text.slice(this.#offset).split("\n");
-    const blocks = parseBlocks(lines.map((line) => line.replace(/\r$/, "").replace(/^\t+/, asSpaces)));
+    const blocks = parseBlocks(lines.map((line) => line.replace(/\r$/, "")));
     const nodes = blocks.map((block) => block.node);
     redraw(this.element, this.#open, nodes);
     this.#open = nodes.slice(-OPEN_BLOCKS);
@@ -30,8 +30,6 @@ export class Markdown {
     for (const line of lines.slice(0, settledLines)) this.#offset += line.length + 1;
   }
 }
-
-const asSpaces = (tabs) => "    ".repeat(tabs.length);
 
 const draw = (node) =>
   typeof node === "string" ? document.createTextNode(node) : h(node.tag, node.attributes, node.children.map(draw));

@@ -1,17 +1,42 @@
 // One interrupt, and the person's answer to it.
 
-import { badge, button, h, icon, setChildren } from "../dom.js";
+import { badge, button, h, icon, setChildren, slot } from "../dom.js";
+import { tryParse } from "../json.js";
+import { difference } from "../values.js";
 import { readBinding } from "./binding.js";
-import { Invalid } from "./controls.js";
 import { countdown } from "./countdown.js";
+import { Invalid } from "./invalid.js";
 import { describe } from "./kinds.js";
 
 const CANCEL = { label: "Cancel", chosen: "Cancelled" };
 
-/** The same for a pause and its repeat after a refused answer, whose id is new. */
+const approvalOf = (interrupt) => interrupt.metadata?.["agui:approval"] ?? {};
+
+export const isForOthers = (interrupt) => (interrupt.canAnswer ?? approvalOf(interrupt).canAnswer) === false;
+
+/** The server adds a fault and an edit to the message, for clients that show nothing else. */
+export function promptOf(interrupt) {
+  const { editedBy } = approvalOf(interrupt);
+  const message = interrupt.message?.replace(interrupt.metadata?.["agui:error"]?.message ?? "", "").trim() ?? "";
+  return editedBy ? message.split(` Edited by ${editedBy} to: `)[0] : message;
+}
+
+/** All that a card shows of its interrupt. The same for its repeat after a refused answer, whose id is new. */
 export function identityOf(interrupt) {
   const binding = readBinding(interrupt);
-  return JSON.stringify([binding?.kind, interrupt.toolCallId, binding?.responseSchemaHash]);
+  const { input, "agui:request": request } = interrupt.metadata ?? {};
+  const asked = binding?.kind === "tool-approval" ? [binding.toolName, input] : [promptOf(interrupt), input, request];
+  return JSON.stringify([binding?.kind, interrupt.toolCallId, binding?.responseSchemaHash, asked]);
+}
+
+function votesView(needed, approvedBy, editedBy, stoppedBy, proposed, input) {
+  const soFar = approvedBy && ` Approved by ${approvedBy}.`;
+  const before = editedBy && tryParse(proposed);
+  return [
+    editedBy && h("div.edit", {}, h("span.label", {}, `Edited by ${editedBy}`), before && difference(before, input)),
+    (needed > 1 || soFar) && h("p.votes", {}, needed > 1 && `Needs ${needed} approvals.`, soFar),
+    stoppedBy && h("p.votes", {}, stoppedBy),
+  ];
 }
 
 export class Card {
@@ -19,29 +44,30 @@ export class Card {
   answer = null;
   onAnswer = () => {};
   #kind;
-  #locked;
+  #input;
   #fields;
   #fault = h("p.fault", { role: "alert", hidden: true });
-  #votes = h("p.hint");
+  #votes = h("div.decided");
+  #showVotes = slot(this.#votes, votesView);
   #footer = h("footer");
   #actions;
 
-  /** A `locked` card is for someone else to answer, and can only be cancelled. */
-  constructor(interrupt, locked) {
-    this.#locked = locked;
+  /** A `locked` card is for someone else to answer. */
+  constructor(interrupt, { locked, cancellable }) {
+    this.locked = locked;
+    this.#input = interrupt.metadata?.input;
     const binding = readBinding(interrupt);
-    const kind = (this.#kind = describe(interrupt, binding));
+    const kind = (this.#kind = describe(interrupt, binding, locked));
     this.isApproval = binding?.kind === "tool-approval";
     this.#fields = h("fieldset", {}, kind.body);
     const choices = kind.choices.map((choice, at) =>
       button(at ? "secondary" : "primary", choice.label, () => this.#choose(choice)),
     );
     this.#actions = [
-      ...(locked ? [badge("for someone else to answer", "wait")] : [...choices, kind.beside]),
-      button("quiet", CANCEL.label, () => this.#choose(CANCEL)),
+      ...(locked ? [badge(this.isApproval ? "Waiting for an approver" : "Waiting", "wait")] : [...choices, kind.beside]),
+      (!locked || cancellable) && button("quiet", CANCEL.label, () => this.#choose(CANCEL)),
     ].filter(Boolean);
-    // The server puts a fault in front of the message, for clients that show nothing else.
-    const prompt = interrupt.message?.replace(interrupt.metadata?.["agui:error"]?.message ?? "", "").trim();
+    const prompt = promptOf(interrupt);
     const header = h(
       "header",
       {},
@@ -51,8 +77,8 @@ export class Card {
       countdown(interrupt.expiresAt ?? interrupt.deadline),
     );
     this.element = h(
-      "section.card",
-      { "aria-label": kind.title, onkeydown: (event) => this.#onKey(event) },
+      "div.card",
+      { role: "group", "aria-label": kind.title, onkeydown: (event) => this.#onKey(event) },
       header,
       prompt && h("p.prompt", {}, prompt),
       this.#fields,
@@ -63,21 +89,25 @@ export class Card {
     this.reopen();
   }
 
-  showVotes(interrupt) {
-    const { needed = 1, approvedBy = [] } = interrupt.metadata?.["agui:approval"] ?? {};
-    this.#votes.hidden = needed < 2;
-    const soFar = approvedBy.length ? ` Approved by ${approvedBy.join(", ")}.` : "";
-    this.#votes.textContent = needed < 2 ? "" : `Needs ${needed} approvals.${soFar}`;
+  showVotes(interrupt, proposed) {
+    const { needed = 1, approvedBy = [], editedBy, deniedBy, cancelledBy } = approvalOf(interrupt);
+    const stoppedBy = deniedBy ? `Denied by ${deniedBy}.` : cancelledBy && `Cancelled by ${cancelledBy}.`;
+    this.#showVotes(needed, approvedBy.join(", "), editedBy, stoppedBy, editedBy && proposed, this.#input);
+  }
+
+  /** Unlike a choice, it does not send the batch. */
+  cancel() {
+    this.#settle(CANCEL, { status: "cancelled" });
   }
 
   /** Chooses by a button's label. */
   choose(label) {
-    this.#choose([...this.#kind.choices, CANCEL].find((choice) => choice.label === label));
+    this.#choose(this.#kind.choices.find((choice) => choice.label === label));
   }
 
   reopen() {
     this.answer = null;
-    this.#fields.disabled = this.#locked;
+    this.#fields.disabled = this.locked;
     this.#fault.hidden = true;
     this.element.classList.remove("answered");
     setChildren(this.#footer, this.#actions);
@@ -94,17 +124,24 @@ export class Card {
   /** Puts the cursor in the first field at fault, and says whether there is one. */
   focusFault() {
     const invalid = this.element.querySelector("[aria-invalid=true]");
-    (invalid?.querySelector("input, select, textarea") ?? invalid)?.focus();
+    (invalid?.querySelector("input, select, textarea, button") ?? invalid)?.focus({ preventScroll: true });
+    invalid?.scrollIntoView({ block: "center" });
     return Boolean(invalid);
   }
 
   #choose(choice) {
     try {
-      this.answer = choice.payload ? { status: "resolved", payload: choice.payload() } : { status: "cancelled" };
+      this.#settle(choice, choice.payload ? { status: "resolved", payload: choice.payload() } : { status: "cancelled" });
     } catch (error) {
       if (error instanceof Invalid) return void this.focusFault();
       throw error;
     }
+    this.onAnswer();
+  }
+
+  #settle(choice, answer) {
+    this.answer = answer;
+    this.#fault.hidden = true;
     const change = button("link", "Change", () => {
       this.reopen();
       this.#actions[0].focus();
@@ -114,7 +151,6 @@ export class Card {
     change.focus({ preventScroll: true });
     this.#fields.disabled = true;
     this.element.classList.add("answered");
-    this.onAnswer();
   }
 
   /** Enter in a field submits a question. It never approves: that takes the button. */

@@ -1,48 +1,47 @@
 // The controls of a form. Each gives `{element, read}`; `read` gives undefined for "left empty", or throws `Invalid`.
 
 import { h, uniqueId } from "../dom.js";
-import { parse, pretty } from "../json.js";
+import { asDouble, exactNumber, parse, pretty } from "../json.js";
+import { Invalid } from "./invalid.js";
+import { moment } from "./moments.js";
 import { indexOfOption, optionsOf, simplify } from "./schema.js";
 
 const MAX_PILLS = 6;
 const MAX_ONE_LINE = 40;
+const DIGITS_OF_A_DOUBLE = 15;
+const NUMBER = /^([+-]?)(\d*)(?:\.(\d*))?(e[+-]?\d+)?$/i;
 const YES_NO = [
   { value: true, label: "Yes" },
   { value: false, label: "No" },
 ];
 
-export class Invalid extends Error {}
-
 function textArea(tag, text) {
   return h(tag, { rows: Math.min(Math.max(text.split("\n").length, Math.ceil(text.length / 60), 2), 12) }, text);
 }
 
-function text({ schema, value, required }) {
+function text({ value }) {
   const long = value?.length > MAX_ONE_LINE || /[\r\n]/.test(value ?? "");
-  const type = schema.format === "date" && !value ? "date" : "text";
-  const element = long ? textArea("textarea", value) : h("input", { type, value, autocomplete: "off" });
-  const read = () => {
-    if (element.validity.badInput) throw new Invalid("Finish the date, or clear it.");
-    return element.value || (required && !schema.nullable ? "" : undefined);
-  };
-  return { element, read };
+  const element = long ? textArea("textarea", value) : h("input", { value, autocomplete: "off" });
+  return { element, read: () => (element.value.trim() ? element.value : undefined) };
 }
 
 function number({ schema, value }) {
-  // Not type=number, which rounds long integers and changes its value under the scroll wheel.
+  // Not type=number, which rounds long numbers and changes its value under the scroll wheel.
   const inputmode = schema.type === "integer" ? "numeric" : "decimal";
-  const signed = !((schema.minimum ?? schema.exclusiveMinimum) >= 0); // a phone's number pad has no minus
-  const element = h("input", {
-    value: value == null ? "" : pretty(value),
-    inputmode: !signed && inputmode,
-    autocomplete: "off",
-  });
+  const signed = !(asDouble(schema.minimum ?? schema.exclusiveMinimum) >= 0); // a phone's number pad has no minus
+  const shown = typeof value === "string" ? value : pretty(value ?? undefined);
+  const element = h("input", { value: shown, inputmode: !signed && inputmode, autocomplete: "off" });
   const read = () => {
     const typed = element.value.trim();
     if (!typed) return undefined;
-    if (!/^-?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i.test(typed) || !Number.isFinite(Number(typed)))
-      throw new Invalid("Enter a number.");
-    return /^-?[1-9]\d*$/.test(typed) ? parse(typed) : Number(typed);
+    const [, sign, whole, fraction, exponent = ""] = NUMBER.exec(typed) ?? [];
+    if (!(whole || fraction) || !Number.isFinite(Number(typed))) {
+      // "1,000" is a thousand to some and one to others.
+      throw new Invalid(typed.includes(",") ? "Enter a number with no comma, such as 1000.50." : "Enter a number.", typed);
+    }
+    const digits = `${sign === "-" ? sign : ""}${BigInt(whole)}${fraction ? `.${fraction}` : ""}${exponent}`;
+    const isSafe = JSON.rawJSON && digits.length <= DIGITS_OF_A_DOUBLE;
+    return schema.decimal && (typeof value === "string" || !isSafe) ? digits : exactNumber(digits);
   };
   return { element, read };
 }
@@ -74,8 +73,8 @@ function choice({ schema, value, required }, listed = optionsOf(schema)) {
   return { element, read: () => chosen()[0] };
 }
 
-function choices({ schema, value, root }) {
-  const options = optionsOf(simplify(schema.items, root));
+function choices({ schema, value, form }) {
+  const options = optionsOf(simplify(schema.items, form.root));
   const first = new Set((value ?? []).map((item) => indexOfOption(options, item)));
   const { element, chosen } = pills("checkbox", options, (at) => first.has(at));
   return { element, read: chosen };
@@ -95,4 +94,4 @@ function json({ value }) {
   return { element, read };
 }
 
-export const CONTROLS = { text, number, choice, choices, json, boolean: (spec) => choice(spec, YES_NO) };
+export const CONTROLS = { text, number, moment, choice, choices, json, boolean: (spec) => choice(spec, YES_NO) };

@@ -2,46 +2,51 @@
 
 import { button, h, uniqueId } from "../dom.js";
 import { own } from "../json.js";
-import { CONTROLS, Invalid } from "./controls.js";
+import { faultOf } from "./checks.js";
+import { CONTROLS } from "./controls.js";
+import { Invalid, readAll } from "./invalid.js";
 import { controlFor, simplify } from "./schema.js";
 
 /** Past these, as in a recursive schema, the rest is edited as JSON. */
 const MAX_DEPTH = 4;
 const MAX_FIELDS = 200;
+const CONTAINERS = { object: group, list };
 
 const humanised = (name) => name.replace(/[_-]+/g, " ").replace(/^./, (first) => first.toUpperCase());
 
-function field({ schema: given, value, label, required, root, depth, budget, raw }) {
-  const schema = simplify(given, root);
+/** `form` is shared by all fields: it has the `root` that `$ref` points into, and how many fields are `left`. */
+function field({ schema: given, value, label, required, depth, form, raw, touched = false }) {
+  const schema = simplify(given, form.root);
   const shown = value === undefined ? schema.default : value;
-  let control = raw ? "json" : controlFor(schema, shown, root);
-  if (control === "object" && (depth >= MAX_DEPTH || (budget.left -= Object.keys(schema.properties).length) < 0)) {
-    control = "json";
-  }
-  const spec = { schema, value: shown, label: (depth && schema.title) || label, required, root, depth, budget };
-  const built = control === "object" ? group(spec) : single(spec, CONTROLS[control](spec));
+  let control = raw ? "json" : controlFor(schema, shown, form.root);
+  const size = control === "object" ? Object.keys(schema.properties).length : (shown?.length ?? 0);
+  if (control in CONTAINERS && (depth >= MAX_DEPTH || (form.left -= size) < 0)) control = "json";
+  const spec = { schema, value: shown, label: (depth && schema.title) || label, required, depth, form };
+  const built = control in CONTAINERS ? CONTAINERS[control](spec) : single(spec, CONTROLS[control](spec));
 
-  let touched = false;
   built.element.addEventListener("input", () => (touched = true));
+  const readEntered = () => {
+    const entered = built.read();
+    const fault = entered != null && control !== "json" && faultOf(entered, schema);
+    if (fault) throw new Invalid(fault, entered);
+    if (entered !== undefined) return entered;
+    if (schema.nullable) return required || shown != null ? null : undefined;
+    if (required) throw new Invalid("This is required.");
+    if (!depth || shown === undefined) return undefined;
+    // Left out, it would get the tool's default, which is not what the card shows.
+    if (control === "text" && !schema.format && !faultOf("", schema)) return "";
+    throw new Invalid("Enter a value. Left empty, this would go back to a default.");
+  };
   const read = () => {
     // What nobody touched goes back exactly as it came, or stays out.
     const halfTyped = [...built.element.querySelectorAll("input")].some((input) => input.validity.badInput);
     if (!touched && !halfTyped && (value !== undefined || !required)) return value;
     try {
-      const entered = built.read();
-      if (entered !== undefined) return entered;
-      if (schema.nullable) return required || shown != null ? null : undefined;
-      if (required) throw new Invalid("This is required.");
-      // Left out, it would get the tool's default, which is not what the card shows.
-      if (depth && shown !== undefined) {
-        if (control === "text" && !schema.format) return "";
-        throw new Invalid("Enter a value. Left empty, this would go back to a default.");
-      }
-      return undefined;
+      return readEntered();
     } catch (error) {
-      if (error instanceof Invalid && !error.shown) built.blame([], error.message);
-      error.shown = true;
-      throw error;
+      if (!(error instanceof Invalid) || !error.message) throw error;
+      if (!form.peeking) built.blame([], error.message);
+      throw new Invalid("", error.typed);
     }
   };
   return { ...built, read };
@@ -63,42 +68,20 @@ function faultLine(container, control) {
 
 const hint = ({ description }) => typeof description === "string" && h("p.hint", {}, description);
 
-function single({ schema, label, required }, control) {
+function single({ schema, label, required }, { element: control, input = control, read }) {
   const [id, labelId] = [uniqueId(), uniqueId()];
-  const optional = !required || schema.nullable;
-  const caption = h(
-    "div.caption",
-    {},
-    h("label", { id: labelId, for: id }, label),
-    optional && h("span", {}, "optional"),
-  );
-  control.element.id = id;
-  if (control.element.matches("div")) control.element.setAttribute("aria-labelledby", labelId);
-  const element = h(
-    control.element.matches("input, select") ? "div.field" : "div.field.wide",
-    {},
-    caption,
-    control.element,
-    hint(schema),
-  );
-  const show = faultLine(element, control.element);
-  return { element, read: control.read, blame: (_, message) => show(message) };
+  const optional = (!required || schema.nullable) && h("span", {}, "optional");
+  const caption = h("div.caption", {}, h("label", { id: labelId, for: id }, label), optional);
+  input.id = id;
+  if (input.matches("div")) input.setAttribute("aria-labelledby", labelId);
+  const element = h(input.matches("input, select") ? "div.field" : "div.field.wide", {}, caption, control, hint(schema));
+  const show = faultLine(element, input);
+  return { element, read, blame: (_, message) => show(message) };
 }
 
-function group({ schema, value, label, required, root, depth, budget }) {
-  const needed = new Set(Array.isArray(schema.required) ? schema.required : []);
-  const fields = new Map(
-    Object.entries(schema.properties).map(([name, property]) => {
-      const spec = { schema: property, value: own(value, name), label: humanised(name), required: needed.has(name) };
-      return [name, field({ ...spec, root, depth: depth + 1, budget })];
-    }),
-  );
-  const body = h(
-    "div.fields",
-    {},
-    [...fields.values()].map((child) => child.element),
-  );
-  const optional = depth > 0 && (!required || schema.nullable);
+/** What an object and a list share: a legend, and a box to tick if the whole may be left out. */
+function container({ schema, value, label, required, depth }, body, read, childAt) {
+  const optional = depth > 0 && (schema.nullable || (!required && value === undefined));
   const included =
     optional &&
     h("input", { type: "checkbox", checked: value != null, onchange: () => (body.hidden = !included.checked) });
@@ -108,34 +91,93 @@ function group({ schema, value, label, required, root, depth, budget }) {
   const show = faultLine(element, element);
   return {
     element,
-    read: () => (body.hidden ? undefined : readAll(fields)),
-    blame: ([name, ...deeper], message) =>
-      fields.has(name) && !body.hidden ? fields.get(name).blame(deeper, message) : show(message),
+    read: () => (body.hidden ? undefined : read()),
+    blame: ([step, ...deeper], message) =>
+      childAt(step) && !body.hidden ? childAt(step).blame(deeper, message) : show(message),
   };
 }
 
-/** Reads every field before it gives up, so that all faults show at once. */
-function readAll(fields) {
-  let failure = null;
-  const entries = [...fields].map(([name, child]) => {
-    try {
-      return [name, child.read()];
-    } catch (error) {
-      failure ??= error;
-      return [name, undefined];
-    }
-  });
-  if (failure) throw failure;
-  return Object.fromEntries(entries.filter(([, value]) => value !== undefined));
+function group(spec) {
+  const { schema, value, depth, form } = spec;
+  const needed = new Set(Array.isArray(schema.required) ? schema.required : []);
+  const fields = new Map(
+    Object.entries(schema.properties).map(([name, property]) => {
+      const child = { schema: property, value: own(value, name), label: humanised(name), required: needed.has(name) };
+      return [name, field({ ...child, depth: depth + 1, form })];
+    }),
+  );
+  if (!depth && form.editable) for (const [name, child] of fields) if (!form.editable.includes(name)) fix(child.element);
+  const [names, children] = [[...fields.keys()], [...fields.values()]];
+  const assemble = (values) =>
+    Object.fromEntries(values.map((each, at) => [names[at], each]).filter(([, each]) => each !== undefined));
+  const body = h("div.fields", {}, ...children.map((child) => child.element));
+  const readers = children.map((child) => child.read);
+  return container(spec, body, () => readAll(readers, assemble), fields.get.bind(fields));
 }
 
-/** A field for a whole value, with a switch between its form and raw JSON. `root` holds what `$ref` points to. */
-export function schemaForm({ schema, root = schema, value, label, title, required = true }) {
-  const build = (start, raw) =>
-    field({ schema, value: start, label, required, root, depth: 0, budget: { left: MAX_FIELDS }, raw });
+function fix(element) {
+  element.classList.add("fixed");
+  for (const control of element.querySelectorAll("input, select, textarea, button")) {
+    if (control.matches("textarea, input:not([type=radio], [type=checkbox])")) control.readOnly = true;
+    else control.disabled = true;
+  }
+  const caption = element.querySelector(".caption, legend");
+  caption.querySelector(":scope > span")?.remove();
+  caption.append(h("span", {}, "cannot be edited"));
+}
+
+function list(spec) {
+  const { schema, value, label, depth, form } = spec;
+  const items = [];
+  let made = 0;
+  const changed = () => body.dispatchEvent(new Event("input", { bubbles: true }));
+  const addItem = (start) => {
+    const name = `${label} ${++made}`;
+    const item = field({ schema: schema.items, value: start, label: name, required: true, depth: depth + 1, form });
+    const remove = button("link", "Remove", () => {
+      items.splice(items.indexOf(item), 1);
+      row.remove();
+      changed();
+      add.focus();
+    });
+    remove.ariaLabel = `Remove ${name}`;
+    const row = h("div.list-item", {}, item.element, remove);
+    items.push(item);
+    add.before(row);
+    return row;
+  };
+  const add = button("secondary", "Add", () => {
+    addItem().querySelector("input, select, textarea")?.focus();
+    changed();
+  });
+  add.ariaLabel = `Add to ${label}`;
+  const body = h("div.list", {}, add);
+  for (const start of value ?? []) addItem(start);
+  const readers = () => items.map((item) => item.read);
+  return container(spec, body, () => readAll(readers(), Array.from), (step) => items[step]);
+}
+
+/** A field for a whole value, with a switch between its form and raw JSON. `editable` names all that may change. */
+export function schemaForm({ schema, root = schema, value, label, title, required = true, editable }) {
+  const form = { root, editable, peeking: false };
+  const build = (start, options) => {
+    form.left = MAX_FIELDS;
+    return field({ schema, value: start, label, required, depth: 0, form, ...options });
+  };
+  const peek = () => {
+    form.peeking = true;
+    try {
+      return current.read();
+    } catch (error) {
+      if (error instanceof Invalid) return error.typed ?? value;
+      throw error;
+    } finally {
+      form.peeking = false;
+    }
+  };
   const hasForm = controlFor(simplify(schema, root), value, root) !== "json";
   let raw = false;
-  let current = build(value, raw);
+  let current = build(value);
 
   const toggle = button("link", "Edit as JSON", () => {
     let entered;
@@ -143,18 +185,21 @@ export function schemaForm({ schema, root = schema, value, label, title, require
       entered = current.read();
     } catch (error) {
       if (!(error instanceof Invalid)) throw error;
-      if (raw) return;
+      if (raw && current.element.querySelector("textarea").value.trim()) return;
+      entered = error.typed;
     }
     raw = !raw;
-    const next = build(entered ?? value, raw);
+    const next = build(entered, { raw, touched: entered !== undefined });
     current.element.replaceWith(next.element);
     current = next;
     toggle.textContent = raw ? "Edit as a form" : "Edit as JSON";
   });
-  const head = h("div.form-head", {}, title && h("span.label", {}, title), hasForm && toggle);
+  const head = h("div.form-head", {}, title && h("span.label", {}, title), hasForm && !editable && toggle);
   return {
     element: h("div.schema-form", { role: "group", "aria-label": title }, head, current.element),
     read: () => current.read(),
+    /** What there is so far, with no fault shown. */
+    peek,
     blame: (path, message) => current.blame(path, message),
   };
 }

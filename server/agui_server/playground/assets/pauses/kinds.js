@@ -1,10 +1,13 @@
 // What each kind of pause asks for. A kind gives its `title`, `body` and `choices`, and a `blame` for the server's
 // faults, which returns false if no field is to blame. A choice's `payload` may throw `Invalid`.
 
-import { badge, h } from "../dom.js";
+import { h } from "../dom.js";
 import { same } from "../json.js";
-import { valueView } from "../values.js";
+import { difference, valueView } from "../values.js";
 import { schemaForm } from "./fields.js";
+import { readAll } from "./invalid.js";
+
+const WHERE = { thread: " in this chat", caller: ", in any chat" };
 
 function blameOn(form, path, message) {
   form?.blame(path, message);
@@ -17,25 +20,35 @@ function payloadSchemas(schema) {
   return { approve, deny: approve ? schema.else?.properties?.payload : schema.properties?.payload };
 }
 
-function approval({ responseSchema: root = {}, metadata }) {
+function approval({ responseSchema: root = {}, metadata }, locked) {
   const input = metadata.input ?? {};
-  const form = (schema, options) => schema && schemaForm({ schema, root, ...options });
+  const { editable, remember } = metadata["agui:approval"] ?? {};
+  const form = (schema, options) => !locked && schema ? schemaForm({ schema, root, ...options }) : undefined;
   const schemas = payloadSchemas(root);
-  const edit = form(root.properties?.editedArgs, { value: input, label: "Arguments", title: "Arguments" });
+  const edit = form(root.properties?.editedArgs, { value: input, label: "Arguments", title: "Arguments", editable });
   const approve = form(schemas.approve, { label: "Value", title: "To approve" });
   const deny = form(schemas.deny, { label: "Value", title: "If you deny", required: false });
   const reason = h("input.reason", { "aria-label": "Reason", placeholder: "Reason, if you deny", autocomplete: "off" });
+  const always = !locked && remember && h("input", { type: "checkbox" });
 
-  const edited = badge("edited", "busy");
-  edited.hidden = true;
-  edit?.element.querySelector(".label").after(edited);
-  edit?.element.addEventListener("input", () => (edited.hidden = false));
+  // The card's heading was written for the arguments as they came, so an edit is spelt out.
+  const change = h("div.edit");
+  const showChange = () => {
+    const values = edit.peek();
+    const label = h("span.label", {}, "Your edit");
+    change.replaceChildren(...(same(values, input) ? [] : [label, difference(input, values)]));
+  };
+  edit?.element.addEventListener("input", showChange);
 
   let lastPayload = null;
   const approved = () => {
     lastPayload = approve;
-    const values = edit?.read() ?? input;
-    return { approved: true, editedArgs: same(values, input) ? undefined : values, payload: approve?.read() };
+    return readAll([() => edit?.read() ?? input, () => approve?.read()], ([values, payload]) => ({
+      approved: true,
+      editedArgs: same(values, input) ? undefined : values,
+      payload,
+      remember: always?.checked || undefined,
+    }));
   };
   const denied = () => {
     lastPayload = deny;
@@ -44,7 +57,13 @@ function approval({ responseSchema: root = {}, metadata }) {
   const hasArguments = Object.keys(input).length || Object.keys(root.properties?.editedArgs?.properties ?? {}).length;
   return {
     title: "Approval",
-    body: [hasArguments && (edit?.element ?? valueView(input)), approve?.element, deny?.element],
+    body: [
+      hasArguments && (edit?.element ?? valueView(input)),
+      change,
+      approve?.element,
+      deny?.element,
+      always && h("label.check", {}, always, `Do not ask me again about this tool${WHERE[remember] ?? ""}`),
+    ],
     choices: [
       { label: "Approve", chosen: "Approved", payload: approved },
       { label: "Deny", chosen: "Denied", payload: denied },
@@ -93,8 +112,8 @@ function unbound({ id: _, message: __, ...fields }) {
   return withAnswer("Unbound interrupt", undefined, h("p.hint", {}, why), valueView(fields));
 }
 
-export function describe(interrupt, binding) {
+export function describe(interrupt, binding, locked) {
   if (!binding) return unbound(interrupt);
-  if (binding.kind === "tool-approval") return approval(interrupt);
+  if (binding.kind === "tool-approval") return approval(interrupt, locked);
   return binding.kind === "limit" ? limit() : question(interrupt);
 }

@@ -1,6 +1,7 @@
-// Reads as much of a JSON Schema as a form needs. The server does the validating.
+// Reads as much of a JSON Schema as a form needs.
 
-import { isLongInteger, isObject, own, same } from "../json.js";
+import { isNumber, isObject, own, same } from "../json.js";
+import { isMoment } from "./moments.js";
 
 const MAX_HOPS = 16;
 
@@ -14,6 +15,7 @@ export function simplify(schema, root) {
     if (typeof $ref === "string") current = { ...withoutTitle(lookUp($ref, root)), ...rest };
     else if (allOf?.length === 1) current = { ...allOf[0], ...rest };
     else if (branches.length === 1) current = { nullable: union.length > 1, ...branches[0], ...rest };
+    else if (isDecimal(branches)) return { nullable: union.length > 2, ...branches[0], ...rest, decimal: branches[1] };
     else if (branches.length) return { ...rest, nullable: branches.length < union.length, branches };
     else break;
   }
@@ -21,6 +23,10 @@ export function simplify(schema, root) {
   const types = current.type.filter((type) => type !== "null");
   return { ...current, type: types.length === 1 ? types[0] : undefined, nullable: current.type.includes("null") };
 }
+
+/** How pydantic describes one: a number, or its digits as text. */
+const isDecimal = ([first, second, ...others]) =>
+  first?.type === "number" && second?.type === "string" && !others.length && !optionsOf(second);
 
 function lookUp(reference, root) {
   if (!/^#(\/|$)/.test(reference)) return {};
@@ -55,16 +61,21 @@ export function controlFor(schema, value, root) {
   if (options) return unless(indexOfOption(options, value) >= 0, "choice");
   switch (schema.type ?? (schema.properties && "object")) {
     case "string":
-      return unless(typeof value === "string", "text");
+      return unless(typeof value === "string", isMoment(schema, value) ? "moment" : "text");
     case "number":
     case "integer":
-      return unless(typeof value === "number" || isLongInteger(value), "number");
+      return unless(isNumber(value) || (schema.decimal && typeof value === "string" && /^-?[\d.]+$/.test(value)), "number");
     case "boolean":
       return unless(typeof value === "boolean", "boolean");
     case "array": {
-      const items = optionsOf(simplify(schema.items, root));
-      const indexes = items && Array.isArray(value) ? value.map((item) => indexOfOption(items, item)) : [-1];
-      return items ? unless(!indexes.includes(-1) && new Set(indexes).size === indexes.length, "choices") : "json";
+      const item = simplify(schema.items, root);
+      const choices = optionsOf(item);
+      if (!choices) {
+        const hasControl = item.type !== "array" && !schema.prefixItems && controlFor(item, undefined, root) !== "json";
+        return hasControl ? unless(Array.isArray(value), "list") : "json";
+      }
+      const indexes = Array.isArray(value) ? value.map((each) => indexOfOption(choices, each)) : [-1];
+      return unless(!indexes.includes(-1) && new Set(indexes).size === indexes.length, "choices");
     }
     case "object": {
       if (!isObject(schema.properties)) return "json";

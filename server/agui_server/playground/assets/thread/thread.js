@@ -1,10 +1,9 @@
 // A conversation with one agent: its history, its runs, and the interrupts that are open.
 
 import { agentPath } from "../api.js";
+import { textOf } from "../values.js";
 import { Run } from "./run.js";
 import { Transcript } from "./transcript.js";
-
-const PATIENCE = 3000;
 
 // Not crypto.randomUUID, which a page served over plain HTTP from another machine lacks.
 function newId(prefix) {
@@ -14,87 +13,101 @@ function newId(prefix) {
 
 const cancelEntry = ({ id }) => ({ interruptId: id, status: "cancelled" });
 
+/** On a server that keeps no threads. Then the page has the only copy, and `saved` gives it. */
 export class Thread {
-  id = newId("thread");
   transcript = new Transcript();
   runs = [];
   /** A new array each time the person has to answer, even if it is the same pause again. */
   interrupts = [];
+  /** `{interrupts, error}` as the person's own last request left them. Others may have changed them since. */
+  ownStep = null;
   /** By call id, the payload of the person's last answer. */
   answers = new Map();
+  /** By call id, `{entry, answer}` from the server's decisions. */
+  decisions = new Map();
   /** Repeats the last request, when that may help. Else null. */
   retry = null;
-  #api;
-  #path;
-  #changed;
-  #abort = null;
+  /** Its history has yet to come. */
+  loading = false;
+  /** Why it may be out of date. */
+  trouble = null;
   /** Settles when the server has answered the latest request. */
-  #opening = null;
+  opening = null;
+  #abort = null;
+  #stepped;
   /** Interrupts whose answers were sent, with no word on what became of them. */
   #unconfirmed = [];
 
-  constructor(api, agent, { durable, changed }) {
-    this.#api = api;
-    this.#path = agentPath(agent.name);
-    this.#changed = changed;
-    this.agent = agent;
-    this.durable = durable;
+  /** `changed` is called often, and `stepped` when a run begins or ends. */
+  constructor(api, agent, { changed, stepped }, saved = {}) {
+    Object.assign(this, { api, agent, changed, path: agentPath(agent.name), id: saved.id ?? newId("thread") });
+    this.#stepped = stepped;
+    this.transcript.restore(saved.messages ?? [], saved.state);
+    this.interrupts = saved.interrupts ?? [];
+    this.answers = new Map(saved.answers);
+    this.#unconfirmed = saved.unconfirmed ?? [];
+  }
+
+  saved() {
+    const { id, interrupts, transcript } = this;
+    const { messages, state } = transcript;
+    return { id, messages, state, interrupts, answers: [...this.answers], unconfirmed: this.#unconfirmed };
   }
 
   get running() {
     return this.#abort !== null;
   }
 
+  get title() {
+    return textOf(this.transcript.messages.find(({ role }) => role === "user")?.content).slice(0, 200);
+  }
+
+  isInDoubt(callId) {
+    return this.#unconfirmed.some(({ toolCallId }) => toolCallId === callId);
+  }
+
+  /** Keeps it up to date with the server, which here has nothing to add. */
+  watch() {}
+
+  unwatch() {}
+
   /** A message cancels what is open. The server never takes back a call that ran: it sends the recorded result. */
-  send(text) {
+  send(content) {
     if (this.running) return;
-    this.transcript.add({ id: newId("msg"), role: "user", content: text });
+    this.transcript.add({ id: newId("msg"), role: "user", content });
     const abandoned = [...this.interrupts, ...this.#unconfirmed];
-    return this.#run(text, abandoned, abandoned.map(cancelEntry));
+    return this.#run(textOf(content), abandoned, abandoned.map(cancelEntry));
   }
 
   /** One entry for each open interrupt, in their order. */
   resume(entries) {
-    if (this.running) return;
-    const paused = this.runs.findLast((run) => run.interrupts.length);
+    // The cards may be a frame behind.
+    if (this.running || entries.some(({ interruptId }, at) => interruptId !== this.interrupts[at]?.id)) return;
     for (const [at, { toolCallId }] of this.interrupts.entries()) this.answers.set(toolCallId, entries[at].payload);
-    return this.#run(`Resume of run ${paused.number}`, this.interrupts, entries);
+    const paused = this.runs.findLast((run) => run.interrupts.length);
+    return this.#run(paused ? `Resume of run ${paused.number}` : "Resume", this.interrupts, entries);
   }
 
-  async stop() {
-    const [abort, run] = [this.#abort, this.runs.at(-1)];
-    if (!abort) return;
-    if (!this.durable) return abort.abort();
-    // A durable run outlives its connection, so it has to be told, and not before the server knows of it.
-    await Promise.race([this.#opening.catch(() => {}), new Promise((resolve) => setTimeout(resolve, PATIENCE))]);
-    abort.abort();
-    try {
-      await this.#api.post(`${this.#path}/cancel`, { threadId: this.id, runId: run.id });
-    } catch (error) {
-      this.#notice("bad", `The run may still be going. ${error.message}`, { code: error.code });
-      this.#changed();
-    }
+  stop() {
+    this.#abort?.abort();
   }
 
-  /** Shows a run that the inbox of a durable server started in this thread. */
-  async follow(id) {
-    if (this.running || this.runs.some((run) => run.id === id)) return;
-    const path = `${this.#path}?${new URLSearchParams({ runId: id, offset: -1 })}`;
-    await this.#play(
-      new Run({ id, number: this.runs.length + 1, title: "Resume from the inbox", path }),
-      this.interrupts,
-    );
-    this.#changed();
+  /** What the server has now is the whole truth. */
+  restore({ messages, state, interrupts }) {
+    this.transcript.restore(messages, state);
+    [this.interrupts, this.#unconfirmed] = [interrupts, []];
   }
 
-  /** While a durable thread waits, someone else may answer for it. */
-  async catchUp() {
-    if (!this.durable || !this.interrupts.length) return;
-    const { checkpoints = [] } = await this.#api.get(`${this.#path}/threads/${this.id}/checkpoints`).catch(() => ({}));
-    for (const { runId } of checkpoints) await this.follow(runId);
+  /** The id for a request that is sent again. */
+  idForRetry() {
+    return undefined;
   }
 
-  async #run(title, answered, resume, id = newId("run")) {
+  notice(tone, content, details = {}) {
+    this.transcript.add({ id: newId("notice"), role: "notice", tone, content, ...details });
+  }
+
+  async #run(title, answered, resume, id = newId("run"), isRetry = false) {
     const { transcript } = this;
     const body = JSON.stringify({
       threadId: this.id,
@@ -105,8 +118,7 @@ export class Thread {
       resume: resume.length ? resume : undefined,
     });
     const undo = transcript.checkpoint();
-    const run = new Run({ id, number: this.runs.length + 1, title, path: this.#path, body });
-    await this.#play(run, answered);
+    const run = await this.play({ id, title, path: this.path, body }, answered);
     // A repeated resume is safe: the server answers it from its record. After a closing error its pauses are spent.
     const mayHelp = ["refused", "cut-off"].includes(run.status) || (run.status === "error" && !resume.length);
     // Cards that are open again may be changed, so only they may say what is sent.
@@ -114,39 +126,49 @@ export class Thread {
       this.retry = () => {
         if (this.running) return;
         undo();
-        // A durable run has gone on without us, and its id gets its replay.
-        this.#run(title, answered, resume, this.durable && run.status !== "error" ? id : undefined);
+        this.#run(title, answered, resume, this.idForRetry(run), true);
       };
+      // The server has closed a pause that this page no longer knew of, and asks for the message again.
+      if (run.error?.code === "unanswered-interrupt" && !isRetry) this.retry();
     }
-    this.#changed();
+    this.changed();
   }
 
-  async #play(run, answered) {
-    const wasOpen = this.interrupts;
+  /** Shows a run from its first event to its last. `request` is what a `Run` is made of. */
+  async play(request, answered) {
+    const run = new Run({ ...request, number: this.runs.length + 1 });
+    const [wasOpen, wasUnconfirmed] = [this.interrupts, this.#unconfirmed];
     this.runs.push(run);
-    this.interrupts = [];
-    this.retry = null;
+    [this.interrupts, this.retry, this.#unconfirmed] = [[], null, answered];
     this.#abort = new AbortController();
-    this.#changed();
+    this.#step(run);
     run.end(await this.#read(run, this.#abort.signal));
     this.#abort = null;
     this.transcript.endRun();
-    this.#settlePauses(run, answered, wasOpen);
+    this.#settlePauses(run, wasOpen, wasUnconfirmed);
     this.#report(run);
+    this.#step(run);
+    return run;
+  }
+
+  #step({ body, error }) {
+    if (body) this.ownStep = { interrupts: this.interrupts, error };
+    this.#stepped(this);
+    this.changed();
   }
 
   /** Reads the stream to its end, and says what to call that end if no terminal event came. */
   async #read(run, signal) {
     let batches;
     try {
-      this.#opening = this.#api.stream(run.path, { body: run.body, signal });
-      batches = await this.#opening;
+      this.opening = this.api.stream(run.path, { body: run.body, signal });
+      batches = await this.opening;
       for await (const events of batches) {
         for (const event of events) {
           run.record(event);
           this.transcript.apply(event);
         }
-        this.#changed();
+        this.changed();
       }
     } catch (error) {
       if (signal.aborted) return "stopped";
@@ -155,31 +177,31 @@ export class Thread {
     return batches ? "cut-off" : "refused";
   }
 
-  #settlePauses(run, answered, wasOpen) {
+  #settlePauses(run, wasOpen, wasUnconfirmed) {
     const committed = run.events.some(({ event }) => event.name === "interrupts:committed");
     if (run.finish || committed) {
-      this.interrupts = run.interrupts;
-      this.#unconfirmed = [];
+      [this.interrupts, this.#unconfirmed] = [run.interrupts, []];
     } else if (run.error) {
       this.interrupts = wasOpen.map((interrupt) => withFault(interrupt, run.error));
-    } else {
-      const inDoubt = answered.some(({ toolCallId }) => toolCallId && !this.transcript.resultOf(toolCallId));
-      this.#unconfirmed = inDoubt ? answered : [];
+      this.#unconfirmed = wasUnconfirmed;
+    } else if (!this.#unconfirmed.some(({ toolCallId }) => toolCallId && !this.transcript.resultOf(toolCallId))) {
+      this.#unconfirmed = [];
     }
   }
 
   #report({ status, error, finish }) {
-    if (error) this.#notice("bad", error.message, { code: error.code });
-    else if (status === "cut-off") this.#notice("bad", "The stream ended before the run did.", { code: "cut-off" });
-    else if (status === "stopped") this.#notice("plain", "Stopped.");
-    else if (status === "cancelled") this.#notice("plain", "The run was cancelled.");
+    // What the server did not hear of is no part of its thread, so word of it goes when that is restored.
+    const transient = status === "refused" || status === "cut-off";
+    if (error && this.interrupts.length) return; // It shows on the cards.
+    if (error) this.notice("bad", error.message, { code: error.code, transient });
+    else if (status === "cut-off") this.notice("bad", "The stream ended before the run did.", { code: status, transient });
+    else if (status === "stopped" && this.#unconfirmed.length) {
+      this.notice("plain", "Stopped. An approved tool runs to its end, and its result comes with the next reply.");
+    } else if (status === "stopped") this.notice("plain", "Stopped.");
+    else if (status === "cancelled") this.notice("plain", "The run was cancelled.");
     else if (finish.outcome?.pendingToolCallIds?.length) {
-      this.#notice("plain", "The agent left a call to a frontend tool, and the playground runs none.");
-    } else if (finish.result !== undefined) this.#notice("plain", "Result", { value: finish.result });
-  }
-
-  #notice(tone, content, details = {}) {
-    this.transcript.add({ id: newId("notice"), role: "notice", tone, content, ...details });
+      this.notice("plain", "The agent left a call to a frontend tool, and the playground runs none.");
+    } else if (finish.result !== undefined) this.notice("plain", "Result", { value: finish.result });
   }
 }
 

@@ -35,6 +35,17 @@ export class Transcript {
     return message;
   }
 
+  /** The history as the server has it. Notices stay where they were, unless they are `transient`. */
+  restore(messages, state = {}) {
+    this.messages = this.messages.filter((message) => !message.transient);
+    this.#takeSnapshot(messages);
+    this.state = state;
+  }
+
+  argumentsOf(callId) {
+    return this.#calls.get(callId)?.function.arguments;
+  }
+
   resultOf(callId) {
     return this.messages.findLast((message) => message.role === "tool" && message.toolCallId === callId);
   }
