@@ -25,7 +25,7 @@ export class Item {
   /** Counts answers, so that what was asked for before one is not taken for newer. */
   #steps = 0;
   #isAnswering = false;
-  #title = h("h3", { tabindex: -1 }, "Request");
+  #title = h("h2", { tabindex: -1 }, "Request");
   #about = h("span.muted");
   #body = h("div");
   #outcome = h("div");
@@ -101,7 +101,7 @@ export class Item {
     });
     const who = isNamed(this.#item.requester) ? `${this.#item.requester}'s` : "the requester's";
     setChildren(this.#conversation, [
-      h("h4", {}, "What led to it"),
+      h("h3", {}, "What led to it"),
       h("p.hint", {}, `From ${who} chat`, earlier > 0 && `, without ${earlier} earlier messages`, "."),
       h("div.entries", {}, said),
     ]);
