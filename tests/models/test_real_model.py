@@ -1,4 +1,4 @@
-"""An approval with a real model behind llama.cpp. docs/models.md has the set-up."""
+"""An approval with a real model behind llama.cpp. CONTRIBUTING.md has the set-up."""
 
 import os
 import shutil

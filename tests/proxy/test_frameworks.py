@@ -1,4 +1,4 @@
-"""The real frameworks behind the real server, judged by the refunds that really ran. docs/proxy.md has the table."""
+"""The real frameworks behind the real server, judged by the refunds that really ran."""
 
 import asyncio
 import json
