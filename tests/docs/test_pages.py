@@ -9,9 +9,8 @@ import pytest
 
 from tests.support.serving import ROOT, environment
 
-PAGES = sorted(
-    [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*/README.md"), *ROOT.glob("benchmarks/*.md")]
-)
+PLACES = ("*.md", "docs/*.md", "agui/*/README.md", "examples/*/README.md", "benchmarks/*.md")
+PAGES = sorted(page for place in PLACES for page in ROOT.glob(place))
 EXAMPLE = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 RUN_WITH_TOP_LEVEL_AWAIT = """
 import ast, asyncio, sys, types

@@ -1,40 +1,29 @@
 """One scenario in each of the four pages, in Chromium. After each step the chat, the inbox and the money agree."""
 
-import os
 import re
-import shutil
 import subprocess
 
 import httpx
 import pytest
 from playwright.sync_api import expect
 
-from tests.examples.running import EXAMPLES, uvicorn
+from tests.examples.running import uvicorn
 from tests.support.browser import chromium
 from tests.support.serving import wait_until
-
-APP = EXAMPLES / "front-ends"
-VITE = ["node", "node_modules/vite/bin/vite.js"]
+from tests.support.vite import FRONT_ENDS, VITE, packages, vite
 
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
     """The built pages, in front of the desk."""
-    if not shutil.which("npm"):
-        pytest.skip("needs Node and npm")
-    if not (APP / "node_modules/.package-lock.json").exists():
-        subprocess.run(["npm", "ci"], cwd=APP, check=True)
-    folder = tmp_path_factory.mktemp("front-ends")
-    built, log = folder / "dist", folder / "vite.log"
-    subprocess.run([*VITE, "build", "--outDir", built, "--emptyOutDir", "--minify=false"], cwd=APP, check=True)
-    preview = [*VITE, "preview", "--outDir", built, "--host", "127.0.0.1", "--port=0"]
-    with uvicorn("front-ends", "desk:app") as desk, log.open("w") as output:
-        environment = os.environ | {"AGENT_ORIGIN": desk.url, "NO_COLOR": "1"}
-        with subprocess.Popen(preview, cwd=APP, env=environment, stdin=subprocess.PIPE, stdout=output) as vite:
-            try:
-                yield wait_until(lambda: re.search(r"http://127\.0\.0\.1:\d+", log.read_text()), "Vite to listen")[0]
-            finally:
-                vite.kill()
+    packages()
+    built = tmp_path_factory.mktemp("front-ends")
+    subprocess.run([*VITE, "build", "--outDir", built, "--emptyOutDir", "--minify=false"], cwd=FRONT_ENDS, check=True)
+    with (
+        uvicorn("front-ends", "desk:app") as desk,
+        vite("preview", "--outDir", built, folder=FRONT_ENDS, env={"AGENT_ORIGIN": desk.url}) as address,
+    ):
+        yield address
 
 
 @pytest.fixture(scope="module")
@@ -143,4 +132,4 @@ def test_a_day_at_the_desk(browser, site, app):
 
 
 def test_the_lock_file_names_no_registry():
-    assert '"resolved"' not in (APP / "package-lock.json").read_text()
+    assert '"resolved"' not in (FRONT_ENDS / "package-lock.json").read_text()
