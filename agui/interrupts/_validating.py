@@ -20,6 +20,7 @@ from agui.protocol.wire import Schema
 MAX_CHECKS = 50_000
 """Keywords applied to one value and all that is in it."""
 BACKTRACKING_SECONDS = 0.1
+_COMPARISONS_IN_A_CHECK = 200
 
 Keyword = Callable[[Any, Any, Any, Schema], Iterable[ValidationError] | None]
 _PROSE = frozenset({"title", "description"})
@@ -37,6 +38,11 @@ class _Budget:
     guesses: int = 0
     """How often a pattern that cannot be read was taken to match."""
     choices: dict[int, set[Hashable] | None] = field(default_factory=dict)
+
+    def spend(self, checks: int) -> None:
+        self.checks -= checks
+        if self.checks < 0:
+            raise TooCostly(f"takes more than the limit of {MAX_CHECKS:,} checks")
 
 
 _budget: ContextVar[_Budget] = ContextVar("budget")
@@ -64,19 +70,27 @@ def _bounded(dialect: type[Validator]) -> Any:
         "uniqueItems": _unique_items,
         **{name: _choosing(name, usual[name]) for name in ("enum", "anyOf", "oneOf") if name in usual},
     }
+    keywords |= {name: _squared(usual[name]) for name in ("unevaluatedItems", "unevaluatedProperties") if name in usual}
     keywords |= {name: _unless_guessed(keywords[name]) for name in _HURT_BY_A_MATCH if name in keywords}
     return extend(dialect, {name: _counted(keyword) for name, keyword in keywords.items()})  # type: ignore[no-untyped-call]
 
 
 def _counted(keyword: Keyword) -> Keyword:
     def counted(validator: Any, rule: Any, value: Any, schema: Schema) -> Iterable[ValidationError] | None:
-        budget = _budget.get()
-        budget.checks -= 1
-        if budget.checks < 0:
-            raise TooCostly(f"takes more than the limit of {MAX_CHECKS:,} checks")
+        _budget.get().spend(1)
         return keyword(validator, rule, value, schema)
 
     return counted
+
+
+def _squared(keyword: Keyword) -> Keyword:
+    """These look for each member in a list of all the members."""
+
+    def charged(validator: Any, rule: Any, value: Any, schema: Schema) -> Iterable[ValidationError] | None:
+        _budget.get().spend(len(value) ** 2 // _COMPARISONS_IN_A_CHECK if isinstance(value, list | dict) else 0)
+        return keyword(validator, rule, value, schema)
+
+    return charged
 
 
 def _unless_guessed(keyword: Keyword) -> Keyword:

@@ -52,6 +52,13 @@ def test_unique_objects_and_too_many_checks():
     )
 
 
+def test_unevaluated_members_count_as_the_square_of_their_number():
+    items, fields = {"contains": True, "unevaluatedItems": False}, {"unevaluatedProperties": True}
+    assert (find_fault([1] * 3000, items), find_fault(dict.fromkeys(map(str, range(3000))), fields)) == (None, None)
+    for value, schema in (([1] * 200_000, items), (dict.fromkeys(map(str, range(200_000))), fields)):
+        assert find_fault(value, schema)[1] == "takes more than the limit of 50,000 checks"
+
+
 LEAVES = st.sampled_from([None, True, False, 0, 1, 1.0, "a", "b", "ab", ""])
 VALUES = st.recursive(
     LEAVES, lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(["a", "b", "ab"]), inner)
