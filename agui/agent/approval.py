@@ -133,6 +133,10 @@ class Rule:
                     "For the real person, take a parameter called caller"
                 )
 
+    @property
+    def takes_only_caller(self) -> bool:
+        return not self._wants_all and set(self._sources.values()) <= {"caller"}
+
     async def __call__(self, arguments: Mapping[str, Any], **extras: object) -> Any:
         # An argument called `caller` is the model's word, and must not stand in for the real one.
         # Under a JSON Schema an argument may also be left out, or come though it was never declared.

@@ -77,6 +77,13 @@ class ApprovalPolicy(Policy):
             return False
         return bool(allowed) and await self._count(arguments, requester) is not None
 
+    async def might_permit(self, answerer: Caller) -> bool:
+        rule = self.rules.get("approver")
+        if rule and rule.takes_only_caller:
+            with suppress(Exception):  # `permits` will log it.
+                return bool(await rule({}, caller=answerer))
+        return rule is not None
+
     async def needed(self, arguments: str, requester: Caller) -> int:
         return await self._count(arguments, requester) or MAX_COUNT
 

@@ -108,6 +108,10 @@ class AgentSource(Source):
         own: list[Policy] = [tool.policy for member in family for tool in member.tools.values() if tool.policy]
         return own + [policy for member in family for mount in member.toolsets for policy in mount.toolset._policies()]
 
+    async def might_permit(self, answerer: Caller) -> bool:
+        toolsets = [mount.toolset for member in self._agent.family() for mount in member.toolsets]
+        return not all(toolset._knows_its_policies for toolset in toolsets) or await super().might_permit(answerer)
+
     async def prepare(self, run: Run) -> Start | list[Refusal]:
         refusable = not all(answer.cancelled for answer in run.answers)
         try:

@@ -20,6 +20,8 @@ class Toolset(ABC):
     """Tools that depend on the caller, or live elsewhere. If a method raises, the run goes on without them."""
 
     _opening: asyncio.Task[None] | None = None
+    _knows_its_policies = False
+    """No tool of it has an approver rule that `_policies` lacks."""
 
     @abstractmethod
     async def tools(self, ctx: Context) -> Sequence[Tool]:

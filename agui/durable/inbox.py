@@ -4,7 +4,7 @@ import asyncio
 import logging
 import secrets
 import time
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import cast
@@ -42,6 +42,9 @@ MAX_SCANNED = 2000
 """The batches that one page looks through. A page can be short and still have a cursor."""
 MAX_SCANNED_IF_EMPTY = 10_000
 """It looks further for its first item, since an empty page is easily taken for an empty inbox."""
+MAX_OWN_THREADS = 2000
+"""Up to this many, a caller's own pauses may be looked for in their threads."""
+_LOADED_AT_ONCE = 8
 _MAX_SHOWN = 32
 
 log = logging.getLogger("agui.durable")
@@ -93,7 +96,7 @@ class Inbox:
         """The oldest first, and the cursor of the next page. A batch is never split over two pages."""
         store, index, scanned = self._stored.store, pauses.inbox_index(self._source.name, wanted.thread), 0
         items: list[InboxItem] = []
-        async for members in records.scan(store, index, after):
+        async for members in self._members(index, after, in_one_thread=wanted.thread is not None):
             for member, record in await self._candidates(members, wanted):
                 visible, standing = await self._visible(record)
                 if visible and await self._needs_answer(record, standing):
@@ -106,12 +109,33 @@ class Inbox:
             await asyncio.sleep(0)  # A store in memory never gives way to other requests.
         return items, None
 
+    async def _members(self, index: str, after: str, *, in_one_thread: bool) -> AsyncIterator[list[str]]:
+        if not in_one_thread and (own := await self._own_members(index, after)) is not None:
+            for start in range(0, len(own), records.SCAN_STEP):
+                yield own[start : start + records.SCAN_STEP]
+        else:
+            async for members in records.scan(self._stored.store, index, after):
+                yield members
+
+    async def _own_members(self, index: str, after: str) -> list[str] | None:
+        """The viewer's own pauses, if no others can concern them and their threads are fewer than all pauses."""
+        threads = await self._stored.threads.keys(self._source.name, self._viewer.id, limit=MAX_OWN_THREADS + 1)
+        if len(threads) > MAX_OWN_THREADS:
+            return None
+        everyones = await self._stored.store.members(index, after=after, limit=len(threads) + 1)
+        if len(everyones) <= len(threads) or await self._source.might_permit(self._viewer):
+            return None
+        waiting, now = await self._stored.threads.waiting_in(threads), time.time()
+        members = {records.oldest_first(item.issued, item.key) for item in waiting if item.deadline > now}
+        return sorted(member for member in members if member > after)
+
     async def _candidates(self, members: Sequence[str], wanted: Filter) -> list[tuple[str, PauseRecord]]:
         """Those that may be visible, in two reads for all. Until there is a vote, a batch's rules alone tell."""
         store = self._stored.store
         loaded = zip(members, await pauses.load_pauses(store, list(map(records.key_of, members))), strict=True)
         found = [(member, record) for member, record in loaded if record and wanted.passes(record)]
         ballots = await store.get([ballot_key(record.batch) for _, record in found]) if found else []
+        await self._load_requesters([record for _, record in found])
         return [
             (member, record)
             for (member, record), ballot in zip(found, ballots, strict=True)
@@ -245,6 +269,12 @@ class Inbox:
                 item = renamed(shown, pauses.inbox_id(record.key, index, votes.shown))
                 items.append(cast(InboxItem, {**item, "canAnswer": can_answer}))
         return items, standing
+
+    async def _load_requesters(self, found: Sequence[PauseRecord]) -> None:
+        """A few at once, since each may be a query."""
+        new = list({record.caller: record for record in found if record.caller not in self._requesters}.values())
+        for start in range(0, len(new) if self._load_caller else 0, _LOADED_AT_ONCE):
+            await asyncio.gather(*(self._requester(one, surely=False) for one in new[start : start + _LOADED_AT_ONCE]))
 
     async def _requester(self, record: PauseRecord, *, surely: bool = True) -> Caller | None:
         """A failure to load one is an outage of that caller's pauses alone."""

@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 VERSION = 1
 _END_OF_TIME = 10**16 - 1
-_SCAN_STEP = 200
+SCAN_STEP = 200
 _CURSOR_CHARACTERS = 8
 
 
@@ -109,9 +109,9 @@ def key_of(member: str) -> str:
 
 async def scan(store: Store, index: str, after: str = "") -> AsyncIterator[list[str]]:
     """The rest of an index, some members at a time."""
-    while members := await store.members(index, after=after, limit=_SCAN_STEP):
+    while members := await store.members(index, after=after, limit=SCAN_STEP):
         yield members
-        if len(members) < _SCAN_STEP:
+        if len(members) < SCAN_STEP:
             return
         after = members[-1]
 

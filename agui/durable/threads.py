@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from agui.durable import records
 from agui.durable.pauses import PauseRecord, leave_inbox
 from agui.durable.records import DurableError, Policy
-from agui.durable.thread import Content, Snapshot, Thread, pack_thread, unpack_thread
+from agui.durable.thread import Content, Snapshot, Thread, Waiting, pack_thread, unpack_thread
 from agui.durable.trail import Trail
 from agui.durable.views import ClosingCause
 from agui.interrupts.hashing import digest
@@ -23,6 +23,7 @@ T = TypeVar("T")
 PAGE_SLACK = 1.25
 """Pages get this much more life than their thread, so that they need writing again only now and then."""
 _READ_ATTEMPTS = 5
+_HEADS_AT_ONCE = 100
 
 
 class PageGone(StoreError):
@@ -154,6 +155,18 @@ class Threads:
                 if len(threads) > limit:
                     return threads[:limit], threads[limit - 1].listed
         return threads, None
+
+    async def keys(self, agent: str, caller: str, *, limit: int) -> list[str]:
+        """In one read, so that a thread which moves to the top meanwhile is not missed."""
+        return list(map(records.key_of, await self._store.members(_index(agent, caller), limit=limit)))
+
+    async def waiting_in(self, keys: Sequence[str]) -> list[Waiting]:
+        waiting: list[Waiting] = []
+        for start in range(0, len(keys), _HEADS_AT_ONCE):
+            found = await self._store.get([f"thread:{key}" for key in keys[start : start + _HEADS_AT_ONCE]])
+            waiting += [item for raw in found if raw for item in unpack_thread(records.decode(raw)).waiting()]
+            await asyncio.sleep(0)  # A store in memory never gives way to other requests.
+        return waiting
 
 
 def unknown_thread() -> DurableError:

@@ -47,6 +47,8 @@ class MCP(Toolset):
     patterns. A `restartable` tool may be called afresh when the server can no longer take the answer to its question.
     """
 
+    _knows_its_policies = True
+
     def __init__(
         self,
         server: str | Sequence[str | os.PathLike[str]],

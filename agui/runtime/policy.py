@@ -26,6 +26,10 @@ class Policy(ABC):
     async def permits(self, arguments: str, requester: Caller, answerer: Caller) -> bool: ...
 
     @abstractmethod
+    async def might_permit(self, answerer: Caller) -> bool:
+        """False only if they can answer no call of another requester, whatever its arguments."""
+
+    @abstractmethod
     async def needed(self, arguments: str, requester: Caller) -> int:
         """How many different people must approve."""
 

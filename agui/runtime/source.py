@@ -98,6 +98,13 @@ class Source(HasSource):
             return answerer.id == requester.id
         return await policy.permits(pause.shown_arguments, requester, answerer)
 
+    async def might_permit(self, answerer: Caller) -> bool:
+        """False only if `answerer` can answer no pause of another requester."""
+        for policy in self.policies():
+            if await policy.might_permit(answerer):
+                return True
+        return False
+
     async def prepare(self, run: Run) -> Start | list[Refusal]:
         """Check the answers before anything is claimed, and return either their faults or the work to start."""
         return await refusals_of(run.answers, self.check) or partial(self.run, run)

@@ -287,7 +287,7 @@ async def test_every_route_needs_credentials_and_matches_the_openapi_document(wo
         if path.startswith("/agents/") and operation["operationId"] not in ("run", "resume") and "/ai-sdk" not in path
     ]
     assert len(operations) == 16
-    for method, path, operation in sorted(operations, key=lambda entry: entry[0] == "delete"):
+    for method, path, operation in sorted(operations, key=lambda entry: ("get", "post", "delete").index(entry[0])):
         url = path.format(name="shop", threadId=tab.thread, interruptId=item["id"], grantId="none")
         url += f"?threadId={tab.thread}"
         assert (await world.client.request(method, url, json=body)).status_code == 401
@@ -307,7 +307,7 @@ async def test_every_route_needs_credentials_and_matches_the_openapi_document(wo
 @pytest.mark.parametrize("scanned", [2, 2000])
 async def test_a_cursor_names_nobody_elses_pause(world, monkeypatch, scanned):
     monkeypatch.setattr("agui.durable.inbox.MAX_SCANNED", scanned)
-    monkeypatch.setattr("agui.durable.records._SCAN_STEP", 2)
+    monkeypatch.setattr("agui.durable.records.SCAN_STEP", 2)
     for person in (world.ann, world.bob, world.ann):
         await person.tab().say("pay A")
     (others,) = await world.bob.inbox()

@@ -1,8 +1,11 @@
 """One caller's inbox does not suffer from other callers' pauses."""
 
+import asyncio
+
 import pytest
 
-from agui import Caller
+from agui import Agent, Approval, Caller, Tool, Toolset
+from agui.models import ScriptedModel
 from tests.durable.people import Switched, durable
 from tests.durable.shop import notes
 from tests.server.wire import refusal
@@ -49,9 +52,81 @@ async def test_others_pauses_cost_no_reads_of_their_own():
         assert (len(await world.bob.inbox()), world.store.reads) == (1, 2)  # All ballots, then his own standing.
 
 
+class Watched(Switched):
+    def __init__(self):
+        super().__init__()
+        self.pauses_read = []
+
+    async def get(self, keys):
+        self.pauses_read += [key for key in keys if key.startswith("pause:")]
+        return await super().get(keys)
+
+
+async def test_someone_whom_no_rule_names_reads_only_their_own_pauses():
+    async with durable(store=Watched()) as world:
+        for verb in ("pay", "refund") * 3:
+            await world.bob.tab().say(f"{verb} B")
+            if verb == "refund":
+                await world.ann.tab().say("refund A")
+        expected = [item["id"] for item in await world.manager.inbox() if item["requester"] == "ann"]
+        world.store.pauses_read = []
+        assert [item["id"] for item in await world.ann.inbox()] == expected
+        assert len(world.store.pauses_read) == len(expected) == 3
+        first = await world.ann.get("/interrupts", limit=1)
+        assert [item["id"] for item in await world.ann.inbox(cursor=first["nextCursor"])] == expected[1:]
+
+
+class Shelf(Toolset):
+    def __init__(self, *tools):
+        self._tools = tools
+
+    async def tools(self, ctx):
+        return self._tools
+
+
+def _raises(caller):
+    raise KeyError
+
+
+@pytest.mark.parametrize(
+    ("approver", "wrap", "might"),
+    [
+        (None, None, False),
+        (lambda caller: caller.id == "meg", None, False),
+        (lambda user: user.id == "meg", None, False),
+        (lambda caller: caller.id == "ann", None, True),
+        (lambda caller, amount: (amount or 0) > 5, None, True),
+        (lambda caller, requester: False, None, True),
+        (lambda caller, **arguments: bool(arguments), None, True),
+        (_raises, None, True),
+        (None, Shelf, True),
+    ],
+)
+async def test_others_pauses_are_skipped_only_when_no_rule_could_let_the_caller_in(approver, wrap, might):
+    def refund(amount: int) -> str:
+        return "ok"
+
+    tool = Tool(refund, approval=Approval(approver=approver))
+    agent = Agent("desk", model=ScriptedModel("Hello"), tools=[wrap(tool) if wrap else tool])
+    assert await agent._source().might_permit(Caller("ann")) is might
+
+
+async def test_requesters_are_loaded_side_by_side():
+    both = asyncio.Barrier(2)
+
+    async def load(name):
+        await both.wait()
+        return Caller(name)
+
+    async with durable(load_caller=load) as world:
+        for person in (world.ann, world.bob):
+            await person.tab().say("refund A")
+        assert [item["requester"] for item in await world.manager.inbox()] == ["ann", "bob"]
+
+
 @pytest.fixture
 def short_scans(monkeypatch):
-    monkeypatch.setattr("agui.durable.records._SCAN_STEP", 2)
+    monkeypatch.setattr("agui.durable.records.SCAN_STEP", 2)
     monkeypatch.setattr("agui.durable.inbox.MAX_SCANNED", 2)
     monkeypatch.setattr("agui.durable.inbox.MAX_SCANNED_IF_EMPTY", 4)
 
