@@ -2,18 +2,24 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from contextvars import Context
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import asyncpg
 
 from agui.stores import _postgres_sql as sql
 from agui.stores.base import StoreError
 
+if TYPE_CHECKING:
+    from asyncpg.pool import PoolConnectionProxy
+
 logger = logging.getLogger("agui.stores")
 
 PURGE_SECONDS = 30.0
+_CANCEL_SECONDS = 1.0
 _FAILURES = (asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError, OSError)
 _MADE_ALREADY = (
     asyncpg.UniqueViolationError,
@@ -24,12 +30,13 @@ _MADE_ALREADY = (
 
 
 class Pool:
-    def __init__(self, url: str, schema: str, connections: int, timeout: float) -> None:
+    def __init__(self, urls: Sequence[str], schema: str, connections: int, timeout: float) -> None:
+        """`urls` has one for each server that may be the primary."""
         self.schema = schema
-        self._url = url
+        self._urls = list(urls)
         self._timeout = timeout
-        # A statement with a name belongs to one session, and behind a pooler the next may run in another.
-        self._pool = asyncpg.create_pool(url, min_size=0, max_size=connections, statement_cache_size=0, reset=_as_it_is)
+        self._pool = asyncpg.create_pool(min_size=0, max_size=connections, connect=self.connect, reset=_as_it_is)
+        self._abandoning: set[asyncio.Task[None]] = set()
         self._opening = asyncio.Lock()
         self._purging: asyncio.Task[None] | None = None
 
@@ -42,9 +49,17 @@ class Pool:
                 with suppress(asyncpg.SerializationError, asyncpg.DeadlockDetectedError):
                     return await self._fetch(statement, *arguments)
 
-    async def connect(self) -> "asyncpg.Connection[asyncpg.Record]":
-        """A connection outside the pool, which is the caller's to end."""
-        return await asyncpg.connect(self._url, statement_cache_size=0)
+    async def connect(self, *_: object, **options: Any) -> "asyncpg.Connection[asyncpg.Record]":
+        """A new connection, which is the caller's to end. Given several hosts, asyncpg never gets past a silent one."""
+        # A statement with a name belongs to one session, and behind a pooler the next may run in another.
+        connect = partial(asyncpg.connect, statement_cache_size=0, **options)
+        *others, last = self._urls
+        for url in others:
+            with suppress(*_FAILURES):  # OSError includes a timeout.
+                return await connect(url, timeout=self._timeout / 3)
+            self._urls.remove(url)
+            self._urls.append(url)  # It is not the first to be asked next time.
+        return await connect(last)
 
     @asynccontextmanager
     async def bounded(self) -> AsyncIterator[None]:
@@ -61,25 +76,41 @@ class Pool:
         if self._purging is not None:
             self._purging.cancel()
             await asyncio.wait([self._purging])
+        if self._abandoning:
+            await asyncio.wait(self._abandoning)
         with suppress(asyncpg.InterfaceError):  # It was never opened.
             self._pool.terminate()
         await asyncio.sleep(0)  # Sockets close on the loop's next turn.
 
     async def _fetch(self, statement: str, *arguments: object) -> list[asyncpg.Record]:
-        async with self._pool.acquire() as connection:
+        connection, abandoning = await self._pool.acquire(), None
+        try:
+            text = statement.format(schema=f'"{self.schema}"')
+            if statement is sql.CREATE:
+                await connection.execute(text)
+                return []
+            return await connection.fetch(text, *arguments)
+        except asyncpg.ReadOnlySQLTransactionError:
+            await self._pool.expire_connections()  # The address may lead to the new primary by now.
+            raise
+        except asyncio.CancelledError:
+            self._abandoning.add(abandoning := asyncio.create_task(self._abandon(connection), context=Context()))
+            abandoning.add_done_callback(self._abandoning.discard)
+            raise
+        finally:
+            if abandoning is None:
+                await self._pool.release(connection)
+
+    async def _abandon(self, connection: "PoolConnectionProxy[asyncpg.Record]") -> None:
+        """Let the cancel arrive: a session that waits for a lock or a standby does not notice a closed socket.
+
+        The connection is not used again, since a late cancel could end its next commit's wait for the standby.
+        """
+        with suppress(*_FAILURES):
             try:
-                text = statement.format(schema=f'"{self.schema}"')
-                if statement is sql.CREATE:
-                    await connection.execute(text)
-                    return []
-                return await connection.fetch(text, *arguments)
-            except asyncpg.ReadOnlySQLTransactionError:
-                await self._pool.expire_connections()  # The address may lead to the new primary by now.
-                raise
-            except asyncio.CancelledError:
-                with suppress(asyncpg.InterfaceError):  # It has ended already.
-                    connection.terminate()  # Else the pool would wait for a silent server to confirm the cancel.
-                raise
+                await asyncio.wait_for(connection.close(), _CANCEL_SECONDS)
+            except TimeoutError:
+                await self._pool.expire_connections()  # The server is silent, and each would cost a timeout.
 
     async def _open(self) -> None:
         async with self._opening:

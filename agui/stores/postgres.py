@@ -13,7 +13,7 @@ from agui.stores import _postgres_sql as sql
 from agui.stores._addresses import split_url
 from agui.stores._names import from_bytes, to_bytes
 from agui.stores._rehearsal import rehearse
-from agui.stores.base import Entry, Store
+from agui.stores.base import Entry, Store, StoreError
 
 if TYPE_CHECKING:
     from asyncpg import Record
@@ -24,11 +24,11 @@ _OTHER_DRIVERS_OPTIONS = ("pgbouncer", "connect_timeout")  # asyncpg would send 
 
 
 class _Connections:
-    def __init__(self, url: str, schema: str, connections: int, timeout: float) -> None:
+    def __init__(self, urls: Sequence[str], schema: str, connections: int, timeout: float) -> None:
         from agui.stores._postgres_pool import Pool
         from agui.stores._postgres_tails import Tails
 
-        self.pool = Pool(url, schema, connections, timeout)
+        self.pool = Pool(urls, schema, connections, timeout)
         self.tails = Tails(self.pool)
 
     async def close(self) -> None:
@@ -51,8 +51,10 @@ class PostgresStore(Store):
         if not size.isdecimal() or int(size) < 1:
             raise ValueError("The PostgreSQL store's connections must be a whole number above 0")
         options.setdefault("target_session_attrs", "primary")  # A standby may not have the latest claims.
-        url = f"postgresql://{parts.netloc}{parts.path}?{urlencode(options)}"
-        self._connections = PerLoop(lambda: _Connections(url, schema, int(size), timeout), _Connections.close)
+        login, at, hosts = parts.netloc.rpartition("@")
+        urls = [f"postgresql://{login}{at}{host}{parts.path}?{urlencode(options)}" for host in hosts.split(",")]
+        self._write_failed = False
+        self._connections = PerLoop(lambda: _Connections(urls, schema, int(size), timeout), _Connections.close)
 
     async def get(self, keys: Sequence[str]) -> list[bytes | None]:
         hashed = [_key(key) for key in keys]
@@ -62,7 +64,17 @@ class PostgresStore(Store):
     async def write(
         self, entries: Mapping[str, Entry | None], *, expect: Mapping[str, bytes | None] | None = None
     ) -> bool:
-        expect = expect or {}
+        try:
+            # While a standby is missing, each try would leave a record of work that was then not started.
+            if self._write_failed:
+                await self._write({"\0ping": Entry(b"", 1)}, {})
+                self._write_failed = False
+            return await self._write(entries, expect or {})
+        except StoreError:
+            self._write_failed = True
+            raise
+
+    async def _write(self, entries: Mapping[str, Entry | None], expect: Mapping[str, bytes | None]) -> bool:
         (row,) = await self._fetch(
             sql.WRITE,
             sql.array(map(_key, entries)),
