@@ -37,11 +37,13 @@ class Link:
         self.users = 0
         self._url = url
         self._idle_tails: list[Redis] = []
-        pool = BlockingConnectionPool.from_url(url, max_connections=_COMMAND_CONNECTIONS, timeout=None, **_FIXED)
         try:
+            pool = BlockingConnectionPool.from_url(url, max_connections=_COMMAND_CONNECTIONS, timeout=None, **_FIXED)
             pool.make_connection()  # type: ignore[no-untyped-call]
         except TypeError as error:
             raise StoreError(f"The Redis URL has an option that redis-py does not know: {error}") from None
+        except ValueError as error:
+            raise StoreError(f"The Redis URL has a bad option: {error}") from None
         self.commands = Redis.from_pool(pool)
 
     async def send(self, *command: object) -> Any:

@@ -1,4 +1,5 @@
 import asyncio
+import subprocess
 
 import pytest
 
@@ -6,7 +7,8 @@ from agui.stores import RedisStore, StoreError
 from tests.durable.people import eventually
 from tests.stores.frozen import SAMPLES, assert_holds_sample, write_sample
 from tests.stores.outages import assert_all_fail, operations
-from tests.support.redis_server import RedisServer
+from tests.support.postgres_server import find
+from tests.support.redis_server import RedisServer, free_port
 
 
 @pytest.fixture
@@ -103,9 +105,23 @@ async def test_options_meant_for_another_client_change_nothing(redis, option):
     await assert_holds_sample(store)
 
 
-async def test_an_unknown_option_is_named(redis):
-    with pytest.raises(StoreError, match="colour"):
-        await RedisStore(f"{redis.url}?colour=red").ping()
+@pytest.mark.parametrize("option", ["colour", "socket_connect_timeout"])
+async def test_a_bad_option_is_named(redis, option):
+    with pytest.raises(StoreError, match=option):
+        await RedisStore(f"{redis.url}?{option}=red").ping()
+
+
+async def test_tls_checks_the_certificate(tmp_path):
+    certificate, key, port = tmp_path / "certificate.pem", tmp_path / "key.pem", free_port()
+    names = ["-subj", "/CN=redis", "-addext", "subjectAltName=IP:127.0.0.1"]
+    make = [find("openssl"), "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-keyout", key, "-out", certificate]
+    await asyncio.to_thread(subprocess.run, [*make, *names], check=True, capture_output=True)
+    files = ["--tls-cert-file", certificate, "--tls-key-file", key, "--tls-ca-cert-file", certificate]
+    with RedisServer("--tls-port", str(port), *files):
+        url = f"rediss://127.0.0.1:{port}?ssl_certfile={certificate}&ssl_keyfile={key}"
+        await asyncio.gather(*operations(RedisStore(f"{url}&ssl_ca_certs={certificate}", timeout=60)))
+        with pytest.raises(StoreError, match="CERTIFICATE_VERIFY_FAILED"):
+            await RedisStore(url).ping()
 
 
 async def test_a_unix_socket(tmp_path_factory):
