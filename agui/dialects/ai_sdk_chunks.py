@@ -59,6 +59,7 @@ class Translator:
         self._denied: set[str] = set()
         self._step_is_over = True
         self._streaming: set[str] = set()
+        self._activities: dict[str, JsonObject] = {}
         self._out: list[Chunk] = []
         for part in reply["parts"] if reply else ():
             known, part_id = ours(part.get("callProviderMetadata")), part.get("toolCallId")
@@ -123,11 +124,11 @@ class Translator:
     def _sign(self, event: Event) -> None:
         entity, signed = event["entityId"], {"encryptedValue": event["encryptedValue"]}
         if event["subtype"] == "message":
-            # Its part has ended, and can no longer be changed. An empty one with the same message id joins it.
+            # Its part may have ended, or may still be open. An empty one with the same message id joins it.
             metadata = _metadata(_origin(entity, event) | signed)
             self._out += [
-                {"type": "reasoning-start", "id": entity, **metadata},
-                {"type": "reasoning-end", "id": entity},
+                {"type": "reasoning-start", "id": f"{entity}_signed", **metadata},
+                {"type": "reasoning-end", "id": f"{entity}_signed"},
             ]
         elif (call := self._calls.get(entity)) and self._step.get(entity) == "input-available":
             call.known |= signed
@@ -211,8 +212,14 @@ class Translator:
             self._out.append({"type": STATE_PART, "id": "state", "data": self._state})
 
     def _report(self, event: Event) -> None:
-        data = {"activityType": event["activityType"], "content": event["content"]}
-        self._out.append({"type": "data-agui-activity", "id": event["messageId"], "data": data})
+        key, is_patch = event["messageId"], event["type"] == "ACTIVITY_DELTA"
+        if key in self._activities and event.get("replace") is False:
+            return
+        with suppress(KeyError, PatchError):
+            content = apply_patch(self._activities[key], event["patch"]) if is_patch else event["content"]
+            self._activities[key] = content
+            data = {"activityType": event["activityType"], "content": content}
+            self._out.append({"type": "data-agui-activity", "id": key, "data": data})
 
     def _follow_subagent(self, event: Event) -> None:
         self._step_is_over = True
@@ -300,6 +307,7 @@ _HANDLERS: dict[str, Callable[[Translator, Event], None]] = {
     "STATE_SNAPSHOT": Translator._change_state,
     "STATE_DELTA": Translator._change_state,
     "ACTIVITY_SNAPSHOT": Translator._report,
+    "ACTIVITY_DELTA": Translator._report,
     "CUSTOM": Translator._pass_on,
     **dict.fromkeys(("SUBAGENT_STARTED", "SUBAGENT_FINISHED", "SUBAGENT_ERROR"), Translator._follow_subagent),
 }
@@ -360,6 +368,7 @@ def ui_messages(messages: Sequence[Message], state: object, interrupts: Sequence
     ]
     if not groups or groups[-1][0]:
         groups.append((False, []))
+    is_first = True
     for own, group in groups:
         if own:
             said = group
@@ -372,8 +381,12 @@ def ui_messages(messages: Sequence[Message], state: object, interrupts: Sequence
             {"type": "RUN_STARTED", "runId": ""},
             *(event for item in group for event in _events_of(item)),
         ]
-        if group is groups[-1][1] and (group or interrupts):
-            events += [{"type": "STATE_SNAPSHOT", "snapshot": state}] if state else []
+        is_last = group is groups[-1][1] and bool(group or interrupts)
+        # The first reply has the state too: the last may be missing, or be dropped by a regenerate or an edit.
+        if state and (is_last or (group and is_first)):
+            events.append({"type": "STATE_SNAPSHOT", "snapshot": state})
+        is_first = False
+        if is_last:
             events += [{"type": "RUN_FINISHED", "outcome": {"type": "interrupt", "interrupts": list(interrupts)}}]
         start, *chunks = Translator(said).feed(events)
         shown += [{"id": start["messageId"], "role": "assistant", "parts": _parts(chunks)}] if chunks else []

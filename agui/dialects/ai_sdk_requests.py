@@ -11,6 +11,7 @@ from typing_extensions import TypedDict
 
 from agui.dialects.ai_sdk import CARD_PREFIX, RESULT_PART, STATE_PART
 from agui.interrupts.calls import result_id
+from agui.interrupts.hashing import digest
 from agui.ledger.outcomes import STATUS_KEY
 from agui.protocol import codec
 from agui.protocol.problems import complaint, format_path, locate
@@ -18,6 +19,8 @@ from agui.protocol.reading import MAX_ID_LENGTH, MAX_MESSAGES, InputError, check
 from agui.protocol.wire import JsonObject, RunInput
 
 _OWN_FIELDS = frozenset({"id", "messages", "trigger", "messageId", "tools", "context", "state"})
+_MAX_PARTS = MAX_MESSAGES
+"""In all of a request's messages. Each can become a message of its own."""
 _SETTLED = ("output-available", "output-error", "output-denied")
 
 
@@ -89,6 +92,7 @@ def read_chat(body: bytes) -> Chat:
     check_before_parsing(body)
     try:
         document = codec.loads(body)
+        _check_parts(document)
         if codec.is_too_deep(document):
             raise InputError("", f"is nested more than {codec.MAX_DEPTH} levels deep")
         request = _adapter().validate_python(document)
@@ -125,6 +129,13 @@ def read_chat(body: bytes) -> Chat:
     return Chat(read_input(codec.dumps(run_input)), reply)
 
 
+def _check_parts(document: object) -> None:
+    if isinstance(document, dict) and isinstance(messages := document.get("messages"), list):
+        lists = (message.get("parts") for message in messages if isinstance(message, dict))
+        if sum(len(parts) for parts in lists if isinstance(parts, list)) > _MAX_PARTS:
+            raise InputError("messages", f"has more than the limit of {_MAX_PARTS:,} parts")
+
+
 def last_step(message: UiMessage) -> list[Part]:
     """The calls that the client looks at to decide whether to send by itself."""
     parts = message["parts"]
@@ -157,6 +168,9 @@ def _answer_in(part: Part) -> JsonObject | None:
     rest, decides = _object_in(reason), (approval.get("descriptor") or {}).get("kind") in ("tool-approval", "limit")
     if (rest or {}).get("cancelled") is True or not (decides or approved):
         return {"interruptId": seal, "status": "cancelled"}
+    if decides and approved and rest is None and (reason or "").lstrip().startswith("{"):
+        # It may be a garbled edit. This asks again, where a mere reason would run the original arguments.
+        rest = {"editedArgs": reason}
     if decides:
         return {**resolved, "payload": {**({"reason": reason} if rest is None else rest), "approved": approved}}
     return {**resolved, "payload": reason if rest is None else rest.get("answer")}
@@ -206,7 +220,9 @@ def _turn(message: UiMessage, results: dict[str, JsonObject]) -> Iterator[JsonOb
     """One UI message holds a whole turn. Each of its steps becomes messages, followed by their calls' results."""
     replies: dict[str, JsonObject] = {}
     answers: dict[str, list[JsonObject]] = {}
+    texts: dict[str, list[str]] = {}
     latest = {part.get("toolCallId"): part for part in message["parts"]}
+    stem = message["id"] if len(message["id"]) <= 64 else digest(message["id"])  # Each step repeats it.
     step = 0
     for at, part in enumerate(message["parts"]):
         kind, call_id = part["type"], part.get("toolCallId")
@@ -214,11 +230,11 @@ def _turn(message: UiMessage, results: dict[str, JsonObject]) -> Iterator[JsonOb
         if kind not in ("text", "reasoning") and (not call_id or call_id.startswith(CARD_PREFIX)):
             continue
         known = ours(part.get("callProviderMetadata") if call_id else part.get("providerMetadata"))
-        own_id = str(known.get("messageId") or f"{message['id']}_{f'{step}_{at}' if kind == 'reasoning' else step}")
+        own_id = str(known.get("messageId") or f"{stem}_{f'{step}_{at}' if kind == 'reasoning' else step}")
         role = "reasoning" if kind == "reasoning" else "assistant"
         reply = replies.setdefault(own_id, {"id": own_id, "role": role, "subagentRunId": known.get("subagentRunId")})
         if not call_id:
-            reply["content"] = reply.get("content", "") + (part.get("text") or "")
+            texts.setdefault(own_id, []).append(part.get("text") or "")
             reply["encryptedValue"] = known.get("encryptedValue")
         elif (last := latest.pop(call_id, None)) is not None:
             function = {
@@ -228,11 +244,11 @@ def _turn(message: UiMessage, results: dict[str, JsonObject]) -> Iterator[JsonOb
             signature = ours(last.get("callProviderMetadata")).get("encryptedValue")
             call = {"id": call_id, "type": "function", "function": function, "encryptedValue": signature}
             reply.setdefault("toolCalls", []).append(call)
-            if result := _result(last, results.get(call_id)):
+            if result := _result(last, results.pop(call_id, None)):
                 tags = {"id": result_id(call_id), "role": "tool", "toolCallId": call_id}
                 answers.setdefault(own_id, []).append({**tags, "subagentRunId": known.get("subagentRunId"), **result})
     for own_id, reply in replies.items():
-        yield reply
+        yield reply | {"content": "".join(texts[own_id])} if own_id in texts else reply
         yield from answers.get(own_id, ())
 
 

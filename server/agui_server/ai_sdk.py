@@ -80,6 +80,8 @@ class AiSdkRoutes:
         if self._durable is None or restored is None or restored.active_run is None:
             return Response(status_code=204)
         history, earlier = split_last_turn(restored.messages)
+        if restored.state:
+            earlier.append({"type": "STATE_SNAPSHOT", "snapshot": restored.state})
         stream = partial(_ChunkStream, self._settings, Translator(history, restored.state), earlier)
         return await self._durable.rejoin(scope, restored.active_run, caller, stream)
 

@@ -82,9 +82,27 @@ def build(name, **options):
     @agent.frontend_tool(approval=True)
     def locate() -> Place: ...
 
+    @agent.frontend_tool(predict_state={"draft": "text"})
+    def write(text: str) -> str: ...
+
     return agent
 
 
 desk, limited = build("desk"), build("limited", limits=Limits(tool_calls=1))
 desk.subagent(build("billing"))
-AGENTS = [desk, limited]
+
+
+async def foreign(request):
+    """What another framework may send, and our own agent does not."""
+    plan = {"messageId": "plan", "activityType": "plan"}
+    yield {"type": "ACTIVITY_SNAPSHOT", **plan, "content": {"done": 1}}
+    yield {"type": "ACTIVITY_DELTA", **plan, "patch": [{"op": "replace", "path": "/done", "value": 2}]}
+    yield {"type": "ACTIVITY_SNAPSHOT", **plan, "content": {"done": 0}, "replace": False}
+    yield {"type": "REASONING_MESSAGE_START", "messageId": "thought", "role": "reasoning"}
+    yield {"type": "REASONING_ENCRYPTED_VALUE", "subtype": "message", "entityId": "thought", "encryptedValue": "signed"}
+    yield {"type": "REASONING_MESSAGE_CONTENT", "messageId": "thought", "delta": "Thinking."}
+    yield {"type": "REASONING_MESSAGE_END", "messageId": "thought"}
+    yield "Done."
+
+
+AGENTS = [desk, limited, foreign]

@@ -7,6 +7,8 @@ import uuid
 import httpx
 import pytest
 
+from agui.dialects.ai_sdk_requests import read_chat
+from agui.protocol.reading import InputError
 from tests.support.clients import JS, require_node
 from tests.support.serving import serving, wait_until
 
@@ -21,7 +23,8 @@ def signed_in(name):
 
 @pytest.fixture(scope="module", params=["stateless", "durable"])
 def served(request):
-    env = {"AGUI_API_KEYS": KEYS, "AGUI_DURABLE": int(request.param == "durable")}
+    # A forced dialect is not for these routes.
+    env = {"AGUI_API_KEYS": KEYS, "AGUI_DURABLE": int(request.param == "durable"), "AGUI_DIALECT": "tanstack"}
     with serving("tests.ai_sdk.desk:AGENTS", env=env) as server:
         server.durable = request.param == "durable"
         yield server
@@ -151,6 +154,11 @@ def test_a_bad_edit_asks_again_and_a_good_one_is_shown(tab):
     assert '"amount":5' in tab.say("thanks").heard[1]["toolCalls"][0]["function"]["arguments"]
 
 
+def test_an_edit_that_is_not_json_runs_nothing(tab):
+    tab.say(REFUND).answer((True, '{"editedArgs": {"amount": 5}'))
+    assert (len(tab.prompts), tab.data[-1]["data"]["code"], tab.ran) == (1, "invalid-edited-args", [])
+
+
 def test_a_page_that_changes_the_input_runs_nothing(tab):
     tab.say(REFUND).prompts[0]["input"]["amount"] = 1
     tab.do("set", tab.messages).answer(True)
@@ -198,6 +206,26 @@ def test_state_and_progress_are_data_parts_and_state_comes_back(tab):
     tab.say(("count", "{}")).say(("count", "{}"))
     assert tab.parts("data-agui-state")[0]["data"] == {"n": 2}
     assert tab.parts("data-agui-activity")[0]["data"]["content"]["message"] == "Counting"
+
+
+def test_a_patched_activity_and_a_signature_inside_its_reasoning(new_tab):
+    tab = new_tab(agent="foreign").say("hello")
+    assert (tab.errors, tab.text, tab.parts("data-agui-activity")[0]["data"]["content"]) == ([], "Done.", {"done": 2})
+    thought = read_chat(json.dumps({"id": "t", "messages": tab.messages}).encode()).run_input["messages"][1]
+    assert (thought["content"], thought["encryptedValue"]) == ("Thinking.", "signed")
+
+
+def test_a_frontend_tool_s_predicted_state_is_announced(new_tab):
+    tab = new_tab(outputs={"write": "saved"}).say(("write", '{"text": "Once"}'))
+    predicted = [{"state_key": "draft", "tool": "write", "tool_argument": "text"}]
+    assert (tab.data[0]["data"], tab.text) == ({"name": "PredictState", "value": predicted}, "saved")
+
+
+@pytest.mark.parametrize("served", ["durable"], indirect=True)
+@pytest.mark.parametrize("last", ["fail", "hello"])
+def test_state_outlasts_a_reload_whose_last_reply_is_missing_or_regenerated(tab, last):
+    again = tab.say(("count", "{}")).say(last).reloaded().do("regenerate")
+    assert again.say(("count", "{}")).text == '{"n":2}'
 
 
 @pytest.mark.parametrize("beside", [[], [REFUND]])
@@ -266,6 +294,23 @@ def test_a_run_is_rejoined_with_its_whole_turn_once(tab, reloads):
     joined.do("look")
     assert (joined.text, len(joined.messages), joined.errors) == ('{"n":1} | finished', 2, [])
     assert [len(joined.parts(kind)) for kind in ("tool-count", "tool-slow")] == [1, 1]
+    assert joined.say(("count", "{}")).text == '{"n":2}'
+
+
+def test_a_request_does_not_grow_by_repeating_an_id_or_a_result():
+    steps = [{"type": "step-start"}, {"type": "text", "text": "a"}] * 100
+    late = {"type": "data-agui-result", "data": {"toolCallId": "c", "content": "x" * 50_000}}
+    calls = [{"id": str(n), "role": "assistant", "parts": [{"type": "tool-t", "toolCallId": "c"}]} for n in range(100)]
+    body = json.dumps(
+        {"id": "t", "messages": [{"id": "m" * 50_000, "role": "assistant", "parts": [*steps, late]}, *calls]}
+    )
+    assert len(json.dumps(read_chat(body.encode()).run_input)) < 2 * len(body)
+
+
+def test_parts_are_counted_before_they_are_checked():
+    body = {"id": "t", "messages": [{"id": "m", "role": "user", "parts": [0] * 100_001}] * 2}
+    with pytest.raises(InputError, match="messages has more than the limit of 200,000 parts"):
+        read_chat(json.dumps(body).encode())
 
 
 @pytest.mark.parametrize(
