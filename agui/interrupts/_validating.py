@@ -135,7 +135,10 @@ def _hashable(value: Any) -> Hashable:
         return frozenset((key, _hashable(item)) for key, item in value.items())
     if isinstance(value, list):
         return tuple(map(_hashable, value))
-    return (bool, value) if isinstance(value, bool) else value  # Python takes True for 1.
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        return value
+    # As text, since Python takes True for 1, and different numbers can be chosen that all have one hash.
+    return float, value.hex() if isinstance(value, float) and not value.is_integer() else hex(int(value))
 
 
 def _pattern(validator: Any, pattern: str, value: Any, schema: Schema) -> Iterator[ValidationError]:

@@ -1,10 +1,13 @@
 """No answer costs more than its size. Without the bounds these would take minutes, or for ever."""
 
+import sys
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
 
+from agui.interrupts._validating import _hashable
 from agui.interrupts.schemas import find_fault
 from agui.protocol.reading import MAX_ITEMS, MAX_RESUME_VALUES, InputError, read_input
 
@@ -50,6 +53,13 @@ def test_unique_objects_and_too_many_checks():
         [],
         "takes more than the limit of 50,000 checks",
     )
+
+
+def test_numbers_with_one_hash_are_told_apart_like_any_others():
+    numbers = [i * sys.hash_info.modulus for i in range(90_000)]
+    assert len({hash(_hashable(number)) for number in numbers[:100]}) == 100
+    assert find_fault([*numbers, 0.5, True, "0x0"], {"uniqueItems": True}) is None
+    assert find_fault([*numbers, 0.0], {"uniqueItems": True}) is not None
 
 
 def test_unevaluated_members_count_as_the_square_of_their_number():
