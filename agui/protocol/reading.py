@@ -1,8 +1,8 @@
 """The edge: validates what comes from outside, and gives plain dicts in strict 1.0 wire form."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cache
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, cast
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
@@ -34,6 +34,8 @@ _DELTA_IDS = {
 }
 _VALIDATION_BATCH = 256  # Bounds the errors that pydantic collects from a long list of bad items.
 
+_Level = Sequence[Collection[Any]]
+
 
 class InputError(ValueError):
     """A request that cannot be served. `path` names the field, such as `messages[2].content`; empty for the body."""
@@ -64,8 +66,7 @@ def read_input(body: bytes | Readable) -> RunInput:
     others = _find_other_than_plain_text(_list_in(document, "messages"))
     # Plain text is most of a long history. It is valid as it stands, does not nest, and holds no numbers.
     rest = {**document, "messages": [document["messages"][position] for position in others]}
-    _check_size(rest)
-    if _may_be_rounded(rest):
+    if any(map(_may_be_rounded, _levels_within_limits(rest))):
         document = _parse(body, codec.loads)
     if not isinstance(body, Mapping) and codec.needs_digits(document.get("resume")):
         document = {**document, "resume": codec.exact_field(body, "resume")}  # An answer may be an amount of money.
@@ -145,8 +146,8 @@ def _check_counts(document: Readable) -> None:
             raise InputError("resume", f"has more than the limit of {MAX_RESUME_VALUES:,} fields and array items")
 
 
-def _check_size(document: JsonObject) -> None:
-    values = 0
+def _levels_within_limits(document: JsonObject) -> list[_Level]:
+    values, levels = 0, []
     for depth, level in enumerate(codec.levels(document), 1):
         values += sum(map(len, level))
         if values > MAX_VALUES:
@@ -155,16 +156,17 @@ def _check_size(document: JsonObject) -> None:
             known = [field.alias or name for name, field in RunAgentInput.model_fields.items()]
             path = next((name for name in known if codec.is_too_deep([document.get(name)])), "")
             raise InputError(path, f"is nested more than {codec.MAX_DEPTH} levels deep")
+        levels.append(level)
+    return levels
 
 
 def _too_many_values() -> InputError:
     return InputError("", f"has more than the limit of {MAX_VALUES:,} fields and array items")
 
 
-def _may_be_rounded(document: JsonObject) -> bool:
+def _may_be_rounded(level: _Level) -> bool:
     """Whether there is a float so large that `loads_fast` may have made it from an integer."""
-    values = (value for level in codec.levels(document) for contents in level for value in contents)
-    return any(abs(value) >= 2**63 for value in values if type(value) is float)
+    return any(abs(value) >= 2**63 for value in chain.from_iterable(level) if type(value) is float)
 
 
 def _read_envelope(document: JsonObject) -> JsonObject:
