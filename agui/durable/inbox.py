@@ -22,6 +22,7 @@ from agui.durable.runs import run_key
 from agui.durable.service import call_back
 from agui.durable.threads import consistently
 from agui.durable.views import Conversation, InboxBatch, InboxItem
+from agui.interrupts.hashing import digest
 from agui.interrupts.refusal import INCOMPLETE
 from agui.interrupts.votes import ABSTAIN_KEY
 from agui.ledger.ballot import ballot_key
@@ -96,7 +97,7 @@ class Inbox:
         """The oldest first, and the cursor of the next page. A batch is never split over two pages."""
         store, index, scanned = self._stored.store, pauses.inbox_index(self._source.name, wanted.thread), 0
         items: list[InboxItem] = []
-        async for members in self._members(index, after, in_one_thread=wanted.thread is not None):
+        async for members in self._members(index, after, wanted.thread):
             for member, record in await self._candidates(members, wanted):
                 visible, standing = await self._visible(record)
                 if visible and await self._needs_answer(record, standing):
@@ -109,17 +110,20 @@ class Inbox:
             await asyncio.sleep(0)  # A store in memory never gives way to other requests.
         return items, None
 
-    async def _members(self, index: str, after: str, *, in_one_thread: bool) -> AsyncIterator[list[str]]:
-        if not in_one_thread and (own := await self._own_members(index, after)) is not None:
+    async def _members(self, index: str, after: str, thread: str | None) -> AsyncIterator[list[str]]:
+        if (own := await self._own_members(index, after, thread)) is not None:
             for start in range(0, len(own), records.SCAN_STEP):
                 yield own[start : start + records.SCAN_STEP]
         else:
             async for members in records.scan(self._stored.store, index, after):
                 yield members
 
-    async def _own_members(self, index: str, after: str) -> list[str] | None:
+    async def _own_members(self, index: str, after: str, thread: str | None) -> list[str] | None:
         """The viewer's own pauses, if no others can concern them and their threads are fewer than all pauses."""
-        threads = await self._stored.threads.keys(self._source.name, self._viewer.id, limit=MAX_OWN_THREADS + 1)
+        if thread is None:
+            threads = await self._stored.threads.keys(self._source.name, self._viewer.id, limit=MAX_OWN_THREADS + 1)
+        else:  # An app may give every user's thread the same id.
+            threads = [digest(self._source.name, self._viewer.id, thread)]
         if len(threads) > MAX_OWN_THREADS:
             return None
         everyones = await self._stored.store.members(index, after=after, limit=len(threads) + 1)
