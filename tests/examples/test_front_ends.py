@@ -12,6 +12,8 @@ from tests.support.browser import chromium
 from tests.support.serving import wait_until
 from tests.support.vite import FRONT_ENDS, VITE, packages, vite
 
+APPS = ["copilotkit", "assistant-ui", "tanstack", "ai-sdk"]
+
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
@@ -70,7 +72,7 @@ class Tab:
         assert [item["amount"] for item in self._get("/api/payments").json()[self._paid_before :]] == paid
 
 
-@pytest.mark.parametrize("app", ["copilotkit", "assistant-ui", "tanstack", "ai-sdk"])
+@pytest.mark.parametrize("app", APPS)
 def test_a_day_at_the_desk(browser, site, app):
     tab = Tab(browser, site, app, "customer")
     page = tab.page
@@ -129,6 +131,30 @@ def test_a_day_at_the_desk(browser, site, app):
     tab.sees("Try: Refund 20", paid=paid)
     assert sum(message["role"] == "user" for message in tab.stored()["messages"]) == 9
     page.close()
+
+
+@pytest.mark.parametrize("app", APPS)
+def test_a_page_catches_up_with_another_tab_and_with_a_run_under_way(browser, site, app):
+    tab, other = (Tab(browser, site, app, "customer") for _ in range(2))
+    tab.say("Refund 20")
+    tab.sees("Refund $20?", paid=[], waiting=1)
+    other.page.goto(tab.page.url)
+    other.press("Deny")
+    expect(other.page.get_by_text("Result: Not run")).to_be_visible()
+    other.page.close()
+    tab.press("Approve")
+    expect(tab.page.get_by_role("status")).to_contain_text("already answered")
+    tab.sees("Result: Not run", paid=[])
+
+    tab.say("Tell a story")
+    expect(tab.page.get_by_text("The parcel went")).to_be_visible()
+    expect(tab.page.get_by_text("already answered")).to_have_count(0)
+    tab.page.reload()
+    expect(tab.page.get_by_text("The parcel went")).to_be_visible()
+    tab.stop_button().click()
+    tab.sees("The parcel went", paid=[])
+    assert "The end." not in tab.stored()["messages"][-1]["content"]
+    tab.page.close()
 
 
 def test_the_lock_file_names_no_registry():

@@ -21,7 +21,7 @@ function Chat({ stored, restore, recover }) {
     messages: stored,
     resume: true,
     sendAutomaticallyWhen: lastAssistantMessageIsCompleteWithApprovalResponses,
-    onError: (error) => error instanceof TypeError && recover(),
+    onError: recover,
   });
   const open = chat.messages.at(-1)?.parts.filter((part) => part.state === "approval-requested") ?? [];
   const running = chat.status === "submitted" || chat.status === "streaming";
@@ -37,7 +37,6 @@ function Chat({ stored, restore, recover }) {
           const answer = (entry) => chat.addToolApprovalResponse(response(approval, entry));
           return <Pause key={approval.id} interrupt={approval.descriptor} {...{ input, answer, restore }} />;
         })}
-        {chat.error && <p role="alert">{chat.error.message}</p>}
       </Messages>
       <Composer paused={open.length > 0} running={running} send={(text) => chat.sendMessage({ text })} stop={stopRun} />
     </>

@@ -14,16 +14,35 @@ import {
 } from "@assistant-ui/react-ag-ui";
 import { useState } from "react";
 import { PAUSED, Pause } from "./Pause.jsx";
-import { AGENT, headers, loadThread, stopRun, threadId, threadWhen, useLoaded } from "./session.js";
+import { AGENT, headers, loadThread, stopRun, threadId, useLoaded } from "./session.js";
+
+/** HttpAgent cannot join a run that is under way. This shows its text, and then the stored thread has the rest. */
+async function* follow({ runId }, signal, restore) {
+  const response = await fetch(`${AGENT}?runId=${encodeURIComponent(runId)}`, { headers, signal });
+  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
+  let [text, unread] = ["", ""];
+  for (let chunk; !(chunk = await reader.read()).done; ) {
+    const lines = (unread + chunk.value).split("\n");
+    unread = lines.pop();
+    const events = lines.filter((line) => line.startsWith("data:")).map((line) => JSON.parse(line.slice(5)));
+    for (const { type, delta } of events) if (type === "TEXT_MESSAGE_CONTENT") text += delta;
+    yield { content: [{ type: "text", text }] };
+  }
+  restore();
+}
 
 /** The runtime finds open pauses in the metadata of the last assistant message. */
-function historyOf(thread) {
-  const { messages = [], interrupts = [], state } = thread ?? {};
+function historyOf(thread, restore) {
+  const { messages = [], interrupts = [], state, activeRun } = thread ?? {};
   const last = messages.findLast(({ role }) => role === "assistant");
   const metadata = { ...last?.metadata, custom: { agui: { interrupts } } };
   const marked = messages.map((item) => (item === last && interrupts.length ? { ...item, metadata } : item));
-  const load = async () => ({ ...ExportedMessageRepository.fromArray(fromAgUiMessages(marked)), state });
-  return { load, append: async () => {} }; // the server stores each run
+  const stored = ExportedMessageRepository.fromArray(fromAgUiMessages(marked));
+  return {
+    load: async () => ({ ...stored, state, unstable_resume: Boolean(activeRun) }),
+    resume: ({ abortSignal }) => follow(activeRun, abortSignal, restore),
+    append: async () => {}, // the server stores each run
+  };
 }
 
 const Message = (role) => () => (
@@ -33,7 +52,7 @@ const Message = (role) => () => (
 );
 const components = { UserMessage: Message("user"), AssistantMessage: Message("assistant") };
 
-function Thread({ restore, error, busy }) {
+function Thread({ restore }) {
   const interrupts = useAgUiInterrupts();
   const submit = useAgUiSubmitInterruptResponses();
   const [answers] = useState(new Map());
@@ -50,18 +69,11 @@ function Thread({ restore, error, busy }) {
         {interrupts.map((item) => (
           <Pause key={item.id} interrupt={item} answer={(entry) => answer(item.id, entry)} restore={restore} />
         ))}
-        {error && <p role="alert">{error}</p>}
       </ThreadPrimitive.Viewport>
       <ComposerPrimitive.Root className="composer">
-        <ComposerPrimitive.Input placeholder={paused ? PAUSED : "Message"} disabled={paused || busy} />
+        <ComposerPrimitive.Input placeholder={paused ? PAUSED : "Message"} disabled={paused} />
         <ThreadPrimitive.If running={false}>
-          {busy ? (
-            <button type="button" onClick={stopRun}>
-              Stop
-            </button>
-          ) : (
-            <ComposerPrimitive.Send className="primary">Send</ComposerPrimitive.Send>
-          )}
+          <ComposerPrimitive.Send className="primary">Send</ComposerPrimitive.Send>
         </ThreadPrimitive.If>
         <ThreadPrimitive.If running>
           <ComposerPrimitive.Cancel onClick={stopRun}>Stop</ComposerPrimitive.Cancel>
@@ -73,15 +85,11 @@ function Thread({ restore, error, busy }) {
 
 function Chat({ thread, restore, recover }) {
   const [agent] = useState(() => new HttpAgent({ url: AGENT, headers, threadId }));
-  const [history] = useState(() => historyOf(thread));
-  const [error, setError] = useState();
-  const onError = (error) => (error.name === "TypeError" ? recover() : setError(error.message));
-  const runtime = useAgUiRuntime({ agent, onError, adapters: { history } });
-  // HttpAgent cannot join a run that is under way, so its reply shows when it has ended.
-  useLoaded(async () => thread?.activeRun && threadWhen((stored) => !stored.activeRun).then(restore, recover));
+  const [history] = useState(() => historyOf(thread, restore));
+  const runtime = useAgUiRuntime({ agent, onError: recover, adapters: { history } });
   return (
     <AssistantRuntimeProvider runtime={runtime}>
-      <Thread restore={restore} error={error} busy={Boolean(thread?.activeRun)} />
+      <Thread restore={restore} />
     </AssistantRuntimeProvider>
   );
 }

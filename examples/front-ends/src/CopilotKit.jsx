@@ -5,7 +5,6 @@ import {
   useAgent,
   useInterrupt,
 } from "@copilotkit/react-core/v2";
-import { useState } from "react";
 import { PAUSED, Pause } from "./Pause.jsx";
 import { headers, threadId } from "./session.js";
 import "@copilotkit/react-core/v2/styles.css";
@@ -29,12 +28,9 @@ function Chat({ restore }) {
 }
 
 export default function App({ restore, recover }) {
-  const [error, setError] = useState();
-  const onError = ({ error }) => (error.name === "TypeError" ? recover() : setError(error.message));
   const server = { runtimeUrl: "/copilotkit", agentId: "desk", headers };
   return (
-    <CopilotKitProvider {...server} onError={onError} enableInspector={false}>
-      {error && <p role="alert">{error}</p>}
+    <CopilotKitProvider {...server} onError={({ error }) => recover(error)} enableInspector={false}>
       <Chat restore={restore} />
     </CopilotKitProvider>
   );

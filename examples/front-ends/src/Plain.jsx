@@ -1,4 +1,4 @@
-// A message list and an input, for the two clients that are used through their hooks alone.
+// A message list and an input, for the two clients whose packages have none.
 import { PAUSED } from "./Pause.jsx";
 
 export const Messages = ({ children }) => (

@@ -1,7 +1,24 @@
 import { fetchServerSentEvents, useChat } from "@tanstack/ai-react";
+import { TextPart, createChatUI } from "@tanstack/ai-react/ui";
 import { Composer, Messages } from "./Plain.jsx";
 import { Pause } from "./Pause.jsx";
 import { AGENT, headers, threadId } from "./session.js";
+
+// The kit is headless: it lays out messages and their parts with the components that it is given.
+const UI = createChatUI(
+  {},
+  {
+    components: {
+      message: ({ message, Parts }) => (
+        <div className={message.role}>
+          <Parts />
+        </div>
+      ),
+    },
+    partsComponents: { text: ({ part }) => <TextPart content={part.content} />, fallback: () => null },
+    toolsComponents: { refund: () => null, credit: () => null, book_delivery: () => null },
+  },
+);
 
 function answer(item, { status, payload }) {
   if (status === "cancelled") item.cancel();
@@ -10,25 +27,18 @@ function answer(item, { status, payload }) {
 }
 
 const connection = fetchServerSentEvents(AGENT, { headers, cancelUrl: `${AGENT}/cancel` });
-const isOffline = (error) => error instanceof TypeError || error?.cause instanceof TypeError;
 
 export default function App({ restore, recover }) {
-  const onError = (error) => isOffline(error) && recover();
-  const chat = useChat({ connection, threadId, persistence: true, onError });
+  const chat = useChat({ connection, threadId, persistence: true, onError: recover });
   return (
-    <>
+    <UI.Provider chat={chat}>
       <Messages>
-        {chat.messages.map(({ id, role, parts }) => (
-          <div key={id} className={role}>
-            {parts.map((part, index) => part.type === "text" && <p key={index}>{part.content}</p>)}
-          </div>
-        ))}
+        <UI.Messages />
         {chat.interrupts.map((item) => (
           <Pause key={item.id} interrupt={item} answer={(entry) => answer(item, entry)} restore={restore} />
         ))}
-        {chat.error && <p role="alert">{chat.error.message}</p>}
       </Messages>
       <Composer paused={chat.interrupts.length > 0} running={chat.isLoading} send={chat.sendMessage} stop={chat.stop} />
-    </>
+    </UI.Provider>
   );
 }

@@ -1,4 +1,4 @@
-import { Suspense, lazy, useCallback, useState } from "react";
+import { Suspense, lazy, useCallback, useRef, useState } from "react";
 import { createRoot } from "react-dom/client";
 import { Inbox } from "./Inbox.jsx";
 import { loadThread, pause, signIn, signOut, user } from "./session.js";
@@ -19,14 +19,19 @@ function RestoringChat() {
   const [loads, setLoads] = useState(0);
   const [notice, setNotice] = useState();
   const restore = useCallback(() => setLoads((count) => count + 1), []);
-  const recover = useCallback(async () => {
-    setNotice("The connection was lost. Reconnecting…");
-    while ((await loadThread().catch(() => "offline")) === "offline") await pause(1000);
-    setNotice("Reconnected. If a question is still open, your answer did not arrive.");
-    restore();
+  const restoredAt = useRef();
+  const recover = useCallback(async (error) => {
+    const isOffline = [error, error.cause].some((it) => it?.name === "TypeError");
+    setNotice(isOffline ? "The connection was lost. Reconnecting…" : error.message);
+    let thread;
+    while ((thread = await loadThread().catch(() => "offline")) === "offline") await pause(1000);
+    if (isOffline) setNotice("Reconnected. If your last message or answer does not show, it did not arrive.");
+    // Once for each version, since loading the thread may be what failed.
+    if (isOffline || thread?.version !== restoredAt.current) restore();
+    restoredAt.current = thread?.version;
   }, []);
   return (
-    <main onSubmitCapture={() => setNotice()}>
+    <main onSubmitCapture={() => setNotice()} onInput={() => setNotice()}>
       {notice && <p role="status">{notice}</p>}
       <Suspense>
         <Chat key={loads} restore={restore} recover={recover} />
