@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.serving import wait_until
@@ -105,6 +106,31 @@ def test_search_and_filters(log_in, office):
     expect(bob.inbox).to_contain_text("1 of 3 waiting")
 
 
+def test_a_row_with_no_message_of_its_own_shows_its_arguments(log_in, office):
+    office.ask("ann", 'refund {"account": "A", "amount": 19.90}')
+    office.ask("ann", 'wire {"amount": 7}')
+    rows = log_in("ann").view("Inbox").rows
+    expect(rows.locator(".summary")).to_have_text(['account: "A", amount: 19.90', ""])
+
+
+@pytest.mark.parametrize("how", ["answered", "deleted"])
+def test_an_item_that_goes_while_it_is_read_says_so_plainly(log_in, office, how):
+    thread = office.ask("ann", 'wire {"amount": 7}')
+    manager = log_in("manager").read("Wire 7?")
+    if how == "answered":
+        office.approve("manager")
+    else:
+        office.call("ann", "DELETE", f"/threads/{thread}")
+    expect(manager.item).to_contain_text("This item is no longer waiting")
+
+
+def test_a_click_opens_a_row_whose_link_is_not_laid_out_yet(log_in, office):
+    office.ask("ann", 'wire {"amount": 7}')
+    manager = log_in("manager").view("Inbox")
+    manager.inbox.locator("li").dispatch_event("click")
+    expect(manager.cards.locator(".prompt")).to_have_text("Wire 7?")
+
+
 def test_each_item_has_a_link_that_survives_a_reload(log_in, office):
     for amount in (1, 2):
         office.ask("ann", f'wire {{"amount": {amount}}}')
@@ -179,6 +205,16 @@ def test_decisions_say_who_decided_and_what_came_of_it(log_in, office):
     expect(entries.locator(".badge")).to_have_text(["ran", "did not run"])
     ann.field("Person").fill("manager")
     expect(entries.locator("code")).to_have_text(["wire"])
+
+
+def test_a_denial_after_an_edit_shows_what_was_denied(log_in, office):
+    office.ask("ann", 'payroll {"total": 100}')
+    office.approve("manager", editedArgs={"total": 9000})
+    office.approve("bob", approved=False)
+    entry = log_in("ann").view("Decisions").page.locator(".decision")
+    expect(entry).to_contain_text("Edited by manager. Denied by bob")
+    expect(entry.locator("dd")).to_have_text("9000")
+    expect(entry.locator(".difference")).to_have_text("total 100 → 9000")
 
 
 def test_a_remembered_approval_is_listed_until_it_is_revoked(log_in, office):

@@ -31,18 +31,24 @@ function verdict({ via, cause, decidedBy }, answer) {
   if (answer.approved !== true) return `Answered${by(decidedBy)}`;
   const approvers = by(...(answer.approvedBy?.length ? answer.approvedBy : [decidedBy]));
   if (via === "grant") return `Approved${approvers} earlier, and remembered`;
-  return answer.edited ? `Edited${by(answer.editedBy ?? decidedBy)}. Approved${approvers}` : `Approved${approvers}`;
+  return `Approved${approvers}`;
 }
+
+/** The arguments that were decided on, if they were not the model's. Unless they were approved, only a vote has them. */
+const editOf = ({ approved, payload, votes }) =>
+  (approved ? payload : votes?.findLast((vote) => vote.edited)?.payload)?.editedArgs;
 
 export function verdictView(entry, answer) {
   const isApproval = answer.approved !== undefined;
-  const { editedArgs, reason, payload } = isApproval ? (answer.payload ?? {}) : { payload: answer.payload };
+  const { reason, payload } = isApproval ? (answer.payload ?? {}) : { payload: answer.payload };
+  const editedArgs = editOf(answer);
+  const editor = (answer.edited || answer.editedBy) && `Edited${by(answer.editedBy ?? entry.decidedBy)}. `;
   const proposed = editedArgs && tryParse(answer.arguments);
   const earlier = answer.votes?.filter((vote) => vote.approved && (vote.void || !answer.approved)).map((vote) => vote.by);
   return h(
     "div.verdict",
     {},
-    h("p", {}, verdict(entry, answer), reason && [": ", h("q", {}, reason)]),
+    h("p", {}, editor, verdict(entry, answer), reason && [": ", h("q", {}, reason)]),
     proposed && difference(proposed, editedArgs),
     payload !== undefined && h("div.value", {}, oneLine(payload)),
     earlier?.length > 0 && h("p.hint", {}, `Earlier approvals, which did not count: ${earlier.join(", ")}`),
@@ -51,12 +57,12 @@ export function verdictView(entry, answer) {
 
 function answerView(entry, answer) {
   const outcome = OUTCOMES[answer.outcome];
-  const ran = answer.payload?.editedArgs && answer.approved ? JSON.stringify(answer.payload.editedArgs) : null;
+  const edited = JSON.stringify(editOf(answer));
   return h(
     "div.answer",
     {},
     h("div.heading", {}, h("code", {}, answer.toolName ?? "question"), outcome && badge(...outcome)),
-    answer.arguments && textOrJsonView(ran ?? answer.arguments),
+    answer.arguments && textOrJsonView(edited ?? answer.arguments),
     verdictView(entry, answer),
   );
 }

@@ -74,8 +74,8 @@ export class Item {
   async #loadItem(steps) {
     const item = await this.#desk.api.get(this.#url()).catch((error) => {
       if (!GONE.includes(error.status)) throw error;
-      const unknown = error.status === 404 && !this.#item;
-      return { why: unknown ? "This item is no longer waiting, or is not for you." : error.message };
+      if (error.status === 404) return { why: "This item is no longer waiting, or is not for you." };
+      return { why: error.code === "conflict" ? "This item is no longer waiting." : error.message };
     });
     if (steps !== this.#steps) return;
     if (item.why) return this.#retire(notice("plain", item.why));

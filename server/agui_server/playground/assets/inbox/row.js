@@ -4,11 +4,23 @@ import { isNamed } from "../decisions/entry.js";
 import { badge, h, setText, slot } from "../dom.js";
 import { promptOf } from "../pauses/card.js";
 import { ago } from "../time.js";
+import { oneLine } from "../values.js";
 import { lastingId } from "./item.js";
+
+const MAX_SUMMARY = 200;
+
+/** The default message names only the tool, so that all its rows would look alike. */
+function summaryOf(item) {
+  const { input, "agui:binding": binding } = item.metadata ?? {};
+  if (promptOf(item) !== `Allow ${binding?.toolName}?`) return "";
+  const pairs = Object.entries(input ?? {}).map(([name, value]) => `${name}: ${oneLine(value)}`);
+  return pairs.join(", ").slice(0, MAX_SUMMARY);
+}
 
 export class Row {
   isGone = false;
   #prompt = h("span.subject");
+  #summary = h("span.summary");
   #tags = h("span.tags");
   #showTags = slot(this.#tags, (text, tone) => text && badge(text, tone));
 
@@ -19,8 +31,10 @@ export class Row {
       open(id);
     };
     const about = h("span.about", {}, isNamed(requester) && h("strong", {}, requester), ago(createdAt), this.#tags);
-    this.link = h("a", { href: linkTo(lastingId(id)), onclick }, this.#prompt, about);
-    this.element = h("li", {}, this.link);
+    const headline = h("span.headline", {}, this.#prompt, " ", this.#summary);
+    this.link = h("a", { href: linkTo(lastingId(id)) }, headline, about);
+    // Just after a scroll the link is not laid out yet, and a click lands on the row itself.
+    this.element = h("li", { onclick }, this.link);
   }
 
   update(batch, me) {
@@ -35,6 +49,7 @@ export class Row {
     this.isGone = false;
     this.element.classList.remove("gone");
     setText(this.#prompt, `${promptOf(first) || first.reason}${batch.length > 1 ? ` and ${batch.length - 1} more` : ""}`);
+    setText(this.#summary, summaryOf(first));
     const tags = [editedBy && "edited", needed > 1 && `${approvedBy.length} of ${needed}`, !this.canAnswer && "for others"];
     this.#showTags(tags.filter(Boolean).join(" · "), this.canAnswer ? "wait" : "plain");
   }
