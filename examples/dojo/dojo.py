@@ -31,6 +31,8 @@ haiku = calling(
     "generate_haiku",
     japanese=["朝の駅", "傘をたたんで", "春を待つ"],
     english=["Morning at the station", "folding up my umbrella", "I wait for the spring"],
+    image_name="Cherry_Blossoms_Sakura_Night_View_City_Lights_Japan.jpg",
+    gradient="linear-gradient(white, pink)",
 )
 
 weather = calling("backend_tool_rendering", "get_weather", location="Oslo")
@@ -63,11 +65,9 @@ def add_ingredient(ctx: Context, name: str, amount: str) -> str:
     return f"added {name}"
 
 
-@writer.tool(approval=True, predict_state={"document": "document"})
-def write_document(ctx: Context, document: str) -> str:
-    """Replace the document."""
-    ctx.state["document"] = document
-    return "the document is saved"
+@writer.frontend_tool(predict_state={"document": "document"})
+def write_document(document: str) -> object:
+    """Propose a new document, which the person accepts or rejects on the page."""
 
 
 server = Server(chat, choosing, haiku, weather, planner, cook, writer)

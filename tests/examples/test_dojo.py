@@ -2,10 +2,11 @@ import json
 
 import pytest
 
-from agui import Agent
+from agui import Agent, Context
 from agui.client import Client
 from agui.conformance import assert_conformant
-from agui.models import OpenAIChat
+from agui.models import OpenAIChat, ScriptedModel, ToolCall
+from agui.testing import TestClient
 from tests.examples.running import uvicorn
 
 MODEL = OpenAIChat("never-called", base_url="http://127.0.0.1:9/v1")
@@ -57,15 +58,34 @@ async def test_both_sides_edit_the_state(dojo):
     assert [item["name"] for item in client.state["recipe"]["ingredients"]] == ["Tomato", "Basil"]
 
 
-async def test_predicted_state_is_announced_before_the_call_and_kept_only_once_approved(dojo):
-    client, turn = await ask(dojo, "predictive_state_updates", state={})
+async def test_predicted_state_is_announced_before_the_call_and_left_to_the_page(dojo):
+    tools = [{"name": "write_document", "description": ""}]
+    client, turn = await ask(dojo, "predictive_state_updates", state={}, tools=tools)
     announced, started = (event for event in turn.wire_events if event["type"] in ("CUSTOM", "TOOL_CALL_START"))
     assert (announced["name"], started["toolCallName"]) == ("PredictState", "write_document")
     assert announced["value"] == [{"state_key": "document", "tool": "write_document", "tool_argument": "document"}]
     assert client.state == {}
+    [call] = turn.pending_calls
+    client.add_result(call, '{"accepted": true}')
     async with client:
+        assert "accepted" in (await client.resume()).text
+
+
+async def test_a_server_tool_predicts_state_too_and_changes_it_only_once_approved():
+    agent = Agent("writer", model=ScriptedModel([ToolCall("write", {"text": "Once"})], "Done."))
+
+    @agent.tool(approval=True, predict_state={"document": "text"})
+    def write(ctx: Context, text: str) -> None:
+        ctx.state["document"] = text
+
+    async with TestClient(agent, state={}) as client:
+        turn = await client.send("Go")
+        assert ([event["name"] for event in turn.wire_events if "name" in event], client.state) == (
+            ["PredictState"],
+            {},
+        )
         await client.approve()
-    assert client.state["document"].startswith("Once")
+    assert client.state == {"document": "Once"}
 
 
 @pytest.mark.parametrize(("given", "cause"), [({"document": "txet"}, "txet"), ("text", "map")])
