@@ -113,7 +113,10 @@ def restoring_run(
     thread, run = request["threadId"], request["runId"]
     started: Event = {"type": "RUN_STARTED", "threadId": thread, "runId": run, "protocolVersion": PROTOCOL_VERSION}
     if len(codec.dumps(messages)) > MAX_SNAPSHOT_BYTES:
-        message = f"The thread is over the {MAX_SNAPSHOT_BYTES:,} bytes that CopilotKit can load. Start a new one."
+        message = (
+            f"The thread is over the {MAX_SNAPSHOT_BYTES:,} bytes that CopilotKit can load. "
+            "Start a new one, since a message sent from here would replace it."
+        )
         return [started, {"type": "RUN_ERROR", "code": "thread-too-large", "message": message}]
     finished: Event = {"type": "RUN_FINISHED", "threadId": thread, "runId": run}
     if interrupts:
