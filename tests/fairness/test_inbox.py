@@ -1,7 +1,14 @@
 """A caller's own threads give the same inbox as a look through everyone's pauses."""
 
+import pytest
+
 from tests.durable.people import durable
 from tests.durable.test_inbox_neighbours import Watched
+
+
+@pytest.fixture(autouse=True)
+def in_a_folder_of_its_own(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
 
 
 async def test_a_thread_id_that_others_use_too_costs_only_ones_own_pause():
