@@ -38,7 +38,7 @@ MODULES = [
     "agui_server",
 ]
 SOURCE = {"check", "exchange", "needs_approval", "permits", "policies", "policy", "restore", "run"}
-SOURCE |= {"capabilities_for", "look_up", "outage", "within"}
+SOURCE |= {"capabilities_for", "look_up", "might_permit", "outage", "within"}
 TOOL = {"frontend", "of_origin", "origin", "output", "payloads", "perform", "policy"}
 TOOL |= {"read_arguments", "read_values", "repaired", "spec", "version"}
 PRIVATE = {"agui.Tool": TOOL, "agui.Agent": SOURCE, "agui.proxy.Remote": SOURCE, "agui.Context": {"__init__"}}
