@@ -21,7 +21,8 @@ def base64url(data: bytes) -> str:
 
 def digest(*parts: object, size: int = 16) -> str:
     """A digest of JSON values. Seals and store keys depend on it, so its output may never change."""
-    return base64url(hashlib.sha256(_sorted_json(parts).encode()).digest()[:size])
+    text = f"[{','.join(map(_sorted_json, parts))}]"  # Part by part, since a string needs no encoder built for it.
+    return base64url(hashlib.sha256(text.encode()).digest()[:size])
 
 
 def schema_hash(schema: Any) -> str:

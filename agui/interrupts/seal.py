@@ -31,6 +31,7 @@ MAX_UNPACKED_BYTES = 1_000_000
 
 _NO_CALL = "0"
 _NONCE_BYTES = 12
+_WORTH_DEFLATING = 250
 _PLAIN, _DEFLATED = b"j", b"z"
 
 
@@ -121,7 +122,9 @@ class Sealer:
         if len(text) > MAX_UNPACKED_BYTES:
             raise SealTooLarge(f"it would carry {len(text):,} bytes, and the limit is {MAX_UNPACKED_BYTES:,}")
         head = f"{PREFIX}.{call_tag(anchor.id) if anchor else _NO_CALL}."
-        body = min(_PLAIN + text, _DEFLATED + zlib.compress(text, wbits=-15), key=len)
+        body = _PLAIN + text
+        if len(text) > _WORTH_DEFLATING:
+            body = min(body, _DEFLATED + zlib.compress(text, wbits=-15), key=len)
         nonce = os.urandom(_NONCE_BYTES)
         token = head + base64url(nonce + self._ciphers[0].encrypt(nonce, body, _associated(head, scope)))
         if len(token) > MAX_SEAL_LENGTH:
@@ -168,4 +171,4 @@ class Sealer:
 
 
 def _associated(head: str, scope: Scope) -> bytes:
-    return json.dumps([head, *scope], separators=(",", ":")).encode()
+    return f"[{','.join(map(json.dumps, (head, *scope)))}]".encode()

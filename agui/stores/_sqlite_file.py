@@ -28,6 +28,7 @@ _SCHEMA = (
     f"PRAGMA user_version = {FORMAT}",
 )
 _NAMES_PER_QUERY = 500
+_ROWS_PER_STATEMENT = 32
 _creating = threading.Lock()
 
 
@@ -104,12 +105,18 @@ def write(db: sqlite3.Connection, entries: Mapping[str, Entry | None], expect: M
     if expect and get(db, list(expect)) != list(expect.values()):
         return False
     now = time.time()
-    for key, entry in entries.items():
-        if entry is None:
-            db.execute("DELETE FROM records WHERE key = ?", (to_bytes(key),))
-        else:
-            db.execute("REPLACE INTO records VALUES (?, ?, ?)", (to_bytes(key), now + entry.ttl, entry.value))
+    gone = [(to_bytes(key),) for key, entry in entries.items() if entry is None]
+    rows = [(to_bytes(key), now + entry.ttl, entry.value) for key, entry in entries.items() if entry is not None]
+    _for_rows(db, "DELETE FROM records WHERE key IN ({})", "?", gone)
+    _for_rows(db, "REPLACE INTO records VALUES {}", "(?,?,?)", rows)
     return True
+
+
+def _for_rows(db: sqlite3.Connection, statement: str, row: str, rows: Sequence[tuple[object, ...]]) -> None:
+    """Many rows to a statement, since each statement lets go of the GIL, and must win it back from the event loop."""
+    for start in range(0, len(rows), _ROWS_PER_STATEMENT):
+        some = rows[start : start + _ROWS_PER_STATEMENT]
+        db.execute(statement.format(",".join([row] * len(some))), [value for values in some for value in values])
 
 
 def append(db: sqlite3.Connection, log: bytes, position: int, value: bytes, ttl: float) -> None:

@@ -28,10 +28,11 @@ def _bounded(value: Any) -> Any:
 class _Pairs(dict[str, Any]):
     def __str__(self) -> str:
         # Clients choose the ids, so anything unusual is quoted and cannot pass for another field or line.
-        return "".join(
-            f" {name}={value if isinstance(value, str) and _PLAIN.fullmatch(value) else json.dumps(value)}"
-            for name, value in self.items()
-        )
+        return "".join(f" {name}={value if _is_plain(value) else json.dumps(value)}" for name, value in self.items())
+
+
+def _is_plain(value: object) -> bool:
+    return type(value) is int or (isinstance(value, str) and _PLAIN.fullmatch(value) is not None)
 
 
 class JsonLines(logging.Formatter):
