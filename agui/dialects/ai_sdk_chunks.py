@@ -13,7 +13,7 @@ from typing import cast
 
 from agui.dialects.ai_sdk import CARD_PREFIX, RESULT_PART, STATE_PART
 from agui.dialects.ai_sdk_requests import UiMessage, last_step, ours, parsed
-from agui.interrupts.calls import HistoryCalls
+from agui.interrupts.calls import HistoryCalls, result_id
 from agui.interrupts.hashing import digest
 from agui.interrupts.pause import BINDING_KEY
 from agui.interrupts.refusal import ERROR_KEY
@@ -171,6 +171,8 @@ class Translator:
         self._seen.add(event["messageId"])
         call = self._call(call_id)
         known: JsonObject = {"status": status} if status else {}
+        if event["messageId"] != result_id(call_id):
+            known["messageId"] = event["messageId"]  # LangGraph merges by id, and would keep the result twice.
         known |= {"content": content} if isinstance(content, str) else {"content": content, "parts": True}
         parts = [part for part in (call.has_part and call_id, call.card) if part] if call else []
         denied = self._denied.intersection(parts) if status == "denied" else ()
@@ -331,7 +333,7 @@ def _events_of(message: Message) -> list[Event]:
     events: list[JsonObject] = []
     if role == "tool":
         status = message.get("metadata", {}).get(STATUS_KEY, "ok")
-        return [result_event(message["toolCallId"], Settled(message["content"], status))]
+        return [cast(Event, result_event(message["toolCallId"], Settled(message["content"], status)) | named)]
     if role in ("assistant", "reasoning") and message.get("content"):
         kind = "TEXT_MESSAGE" if role == "assistant" else "REASONING_MESSAGE"
         events += [

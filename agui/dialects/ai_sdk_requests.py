@@ -274,6 +274,7 @@ def _result(part: Part, late: JsonObject | None) -> JsonObject | None:
     elif state == "output-error" and not known:
         content = f"Error: {content}"
     return {
+        **({"id": str(known["messageId"])} if "messageId" in known else {}),
         "content": content if isinstance(content, str) or known.get("parts") else codec.dumps_text(content),
         "metadata": {STATUS_KEY: status} if status else None,
     }

@@ -102,6 +102,8 @@ async def foreign(request):
     yield {"type": "REASONING_ENCRYPTED_VALUE", "subtype": "message", "entityId": "thought", "encryptedValue": "signed"}
     yield {"type": "REASONING_MESSAGE_CONTENT", "messageId": "thought", "delta": "Thinking."}
     yield {"type": "REASONING_MESSAGE_END", "messageId": "thought"}
+    yield {"type": "TOOL_CALL_CHUNK", "toolCallId": "call", "toolCallName": "look", "delta": "{}"}
+    yield {"type": "TOOL_CALL_RESULT", "toolCallId": "call", "messageId": "theirs", "content": "seen"}
     yield "Done."
 
 

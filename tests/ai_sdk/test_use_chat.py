@@ -215,6 +215,13 @@ def test_a_patched_activity_and_a_signature_inside_its_reasoning(new_tab):
     assert (thought["content"], thought["encryptedValue"]) == ("Thinking.", "signed")
 
 
+def test_a_result_goes_back_under_the_id_that_its_framework_gave_it(new_tab):
+    tab = new_tab(agent="foreign").say("hello")
+    for messages in (tab.messages, tab.stored().json().get("messages", tab.messages)):
+        history = read_chat(json.dumps({"id": "t", "messages": messages}).encode()).run_input["messages"]
+        assert [message["id"] for message in history if message["role"] == "tool"] == ["theirs"]
+
+
 def test_a_frontend_tool_s_predicted_state_is_announced(new_tab):
     tab = new_tab(outputs={"write": "saved"}).say(("write", '{"text": "Once"}'))
     predicted = [{"state_key": "draft", "tool": "write", "tool_argument": "text"}]
