@@ -22,6 +22,7 @@ logger = logging.getLogger("agui.stores")
 FORMAT = 1
 _COMMAND_CONNECTIONS = 32
 _IDLE_TAILS = 8
+_TRIM_AFTER_SECONDS = 1.0
 # No retries: a conditional write that is sent twice reports a conflict with itself.
 _FIXED: dict[str, Any] = {"retry": Retry(NoBackoff(), 0), "protocol": 2, "socket_timeout": None}
 _OVERRULED = {*_FIXED, "decode_responses", "retry_on_timeout", "retry_on_error", "timeout", "legacy_responses"}
@@ -37,6 +38,7 @@ class Link:
         self.users = 0
         self._url = url
         self._idle_tails: list[Redis] = []
+        self._trimming: asyncio.Task[None] | None = None
         try:
             pool = BlockingConnectionPool.from_url(url, max_connections=_COMMAND_CONNECTIONS, timeout=None, **_FIXED)
             pool.make_connection()  # type: ignore[no-untyped-call]
@@ -54,12 +56,20 @@ class Link:
         try:
             return await _send(client, *command)
         finally:
-            if len(self._idle_tails) < _IDLE_TAILS:
-                self._idle_tails.append(client)
-            else:
-                await _close(client)
+            self._idle_tails.append(client)
+            if len(self._idle_tails) > _IDLE_TAILS and self._trimming is None:
+                self._trimming = asyncio.create_task(self._trim())
+
+    async def _trim(self) -> None:
+        """After a moment, since readers who are woken together are about to read again."""
+        await asyncio.sleep(_TRIM_AFTER_SECONDS)
+        while len(self._idle_tails) > _IDLE_TAILS:
+            await asyncio.shield(_close(self._idle_tails.pop(0)))
+        self._trimming = None
 
     async def close(self) -> None:
+        if self._trimming:
+            self._trimming.cancel()
         for client in (self.commands, *self._idle_tails):
             await _close(client)
 
