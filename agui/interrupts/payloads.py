@@ -1,5 +1,6 @@
 """Reading a resume entry's payload."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,6 +11,8 @@ from agui.protocol.codes import RefusalCode
 from agui.protocol.edits import AmbiguousNumber, edited_text
 from agui.protocol.wire import Schema
 
+_EDIT = re.compile(r"edited[-_ ]?arg(ument)?s", re.IGNORECASE)
+
 
 def normal_payload(pause: Pause, payload: Any) -> Any:
     """One spelling for each decision, so that `true` and `{"approved": true}` count as the same answer."""
@@ -19,6 +22,9 @@ def normal_payload(pause: Pause, payload: Any) -> Any:
         return {"approved": payload}
     if not isinstance(payload, dict):
         return payload
+    # Dropped as unknown, `edited_args` would let the arguments run that its sender meant to change.
+    edits = [edit for key, edit in payload.items() if _EDIT.fullmatch(key) and edit is not None]
+    payload = {**payload, "editedArgs": next(iter(edits), None) if all(edit == edits[0] for edit in edits) else edits}
     known = ("approved", "reason", "payload", "editedArgs")
     wanted = known if payload.get("approved") is True else known[:-1]
     return {key: payload[key] for key in wanted if payload.get(key) is not None}

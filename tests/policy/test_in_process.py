@@ -152,6 +152,14 @@ async def test_a_form_that_sends_back_what_it_was_shown_voids_nothing():
     assert ran == [("wire", 5000, "meg", "max")]
 
 
+@pytest.mark.parametrize("key", ["editedArgs", "edited_args", "editedargs", "EditedArguments"])
+async def test_an_edit_counts_however_its_key_is_spelt(key):
+    agent, ran = make_bank(wire=Approval(approver=is_manager))
+    chat = await paused("wire 5000", agent)
+    await by(chat, MEG).resume(chat.interrupts[0].resolve({"approved": True, "editedArgs": None, key: {"amount": 7}}))
+    assert [call[:2] for call in ran] == [("wire", 7)]
+
+
 async def test_a_second_editor_keeps_the_digits_that_the_first_gave():
     agent, ran = make_bank()
     chat = await paused("wire 5000", agent)
@@ -166,6 +174,7 @@ async def test_a_second_editor_keeps_the_digits_that_the_first_gave():
         ({"approved": "yes"}, "invalid-payload"),
         ({"approved": True, "editedArgs": {"amount": "much"}}, "invalid-edited-args"),
         ({"approved": True, "editedArgs": {"amount": 10**6}}, "not-approver"),
+        ({"approved": True, "editedArgs": {"amount": 1}, "edited_args": {"amount": 2}}, "invalid-edited-args"),
     ],
 )
 async def test_a_bad_vote_is_not_counted(payload, code):
