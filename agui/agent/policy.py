@@ -113,8 +113,15 @@ class ApprovalPolicy(Policy):
         """The message for these arguments, if it is a template."""
         if not isinstance(self._approval.message, str):
             return None
-        defaults = {name: item["default"] for name, item in (self._properties or {}).items() if "default" in item}
-        return fill_in(self._approval.message, defaults | _parsed(arguments), partial(self._read, arguments))
+        values = self.defaults(arguments) | _parsed(arguments)
+        return fill_in(self._approval.message, values, partial(self._read, arguments))
+
+    def defaults(self, arguments: str) -> JsonObject:
+        given: Mapping[str, object] = {}
+        with suppress(codec.JsonError):
+            given = _parsed(arguments)
+        properties = (self._properties or {}).items()
+        return {name: item["default"] for name, item in properties if "default" in item and name not in given}
 
     def locked(self, shown: str, edit: str) -> str | None:
         if self.editable is True:

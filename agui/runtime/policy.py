@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection
 
 from agui.ledger.grants import Remember
+from agui.protocol.wire import JsonObject
 from agui.runtime.run import Caller
 
 MAX_COUNT = 100
@@ -36,6 +37,10 @@ class Policy(ABC):
     @abstractmethod
     async def describe(self, arguments: str, requester: Caller) -> str:
         """The approval's message."""
+
+    @abstractmethod
+    def defaults(self, arguments: str) -> JsonObject:
+        """The values that the tool takes for the arguments that are left out."""
 
     @abstractmethod
     def locked(self, shown: str, edit: str) -> str | None:

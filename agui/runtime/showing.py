@@ -12,7 +12,7 @@ from agui.interrupts.seal import Scope, Seal, Sealer
 from agui.interrupts.votes import APPROVAL_KEY
 from agui.ledger.grants import Remember
 from agui.ledger.rules import Standing
-from agui.protocol.wire import Interrupt
+from agui.protocol.wire import Interrupt, JsonObject
 from agui.runtime import voting
 from agui.runtime.run import Caller
 from agui.runtime.source import Source
@@ -27,6 +27,7 @@ class ApprovalView(TypedDict):
     cancelledBy: NotRequired[str]
     remember: NotRequired[Remember]
     editable: NotRequired[list[str]]
+    defaults: NotRequired[JsonObject]
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,6 +61,9 @@ class Showing:
             view["remember"] = policy.remember
         if policy and not isinstance(policy.editable, bool):
             view["editable"] = sorted(policy.editable)
+        # With no form, no schema tells the approver what else the tool will get.
+        if policy and not policy.editable and (defaults := policy.defaults(pause.shown_arguments)):
+            view["defaults"] = defaults
         return {**interrupt, "metadata": {**interrupt["metadata"], APPROVAL_KEY: {**view, **votes.decided}}}
 
     async def sealed(

@@ -86,6 +86,11 @@ async def deploy(ctx: Context, service: str) -> str:
     return f"Deployed {service} under {ctx.approval.payload.ticket}"
 
 
+@tools.tool(approval=Approval(editable=False))
+async def bonus(to: str, amount: int = 5000) -> str:
+    return f"Paid {amount} to {to}"
+
+
 @tools.tool(approval=Approval(approve_payload=Ticket, deny_payload=Ticket))
 async def restart() -> str:
     return "restarted"

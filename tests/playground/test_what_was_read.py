@@ -127,3 +127,11 @@ def test_another_key_shows_nothing_of_the_last_persons(log_in):
     assert [message["content"] for message in screen.bodies()[-1]["messages"]] == ["hello"]
     expect(screen.sign_in("ann").box).to_have_value("only for Ann")
     expect(screen.cards).to_have_count(1)
+
+
+def test_a_card_that_cannot_be_edited_shows_the_defaults_that_will_run(talk_to):
+    screen = talk_to("tools")
+    screen.say('bonus {"to": "ann"}')
+    expect(screen.cards).to_contain_text("amount5000")
+    screen.press("Approve")
+    expect(screen.reply).to_contain_text("Paid 5000 to ann")

@@ -21,8 +21,8 @@ function payloadSchemas(schema) {
 }
 
 function approval({ responseSchema: root = {}, metadata }, locked) {
-  const input = metadata.input ?? {};
-  const { editable, remember } = metadata["agui:approval"] ?? {};
+  const { editable, remember, defaults } = metadata["agui:approval"] ?? {};
+  const input = defaults ? { ...metadata.input, ...defaults } : (metadata.input ?? {});
   const form = (schema, options) => !locked && schema ? schemaForm({ schema, root, ...options }) : undefined;
   const schemas = payloadSchemas(root);
   const edit = form(root.properties?.editedArgs, { value: input, label: "Arguments", title: "Arguments", editable });
