@@ -17,14 +17,17 @@ from agui.protocol.wire import Event, JsonObject, Readable, RunInput
 MAX_ID_LENGTH = 1024
 """Characters in a threadId, a runId or a parentRunId."""
 MAX_MESSAGES = 200_000
+MAX_CALLS = 25_000
+"""Tool calls in the messages. No model's context holds as many, and each is work for every run."""
 MAX_VALUES = 2_000_000
 """Fields and array items outside plain text messages. Within a limit on bytes alone, tiny values take seconds."""
 MAX_ITEMS = 10_000
-"""In each of `tools`, `context` and `resume`."""
+"""In each of `tools`, `context` and `resume`, and in the content of a message."""
 MAX_RESUME_VALUES = 100_000
 """Fields and array items in `resume`, whose payloads are checked against schemas."""
 
 _LISTS = ("messages", "tools", "context", "resume")
+_FREE = ("state", "forwardedProps")
 _PLAIN_ROLES = ("user", "assistant", "system", "developer", "reasoning")
 _VALUES_PER_PLAIN_MESSAGE = 4
 _DELTA_IDS = {
@@ -32,7 +35,8 @@ _DELTA_IDS = {
     "REASONING_MESSAGE_CONTENT": "messageId",
     "TOOL_CALL_ARGS": "toolCallId",
 }
-_VALIDATION_BATCH = 256  # Bounds the errors that pydantic collects from a long list of bad items.
+_VALIDATION_BATCH = 8
+"""Bounds the errors that pydantic collects from a long list of bad items, and how long it holds the GIL."""
 
 _Level = Sequence[Collection[Any]]
 
@@ -66,11 +70,15 @@ def read_input(body: bytes | Readable) -> RunInput:
     others = _find_other_than_plain_text(_list_in(document, "messages"))
     # Plain text is most of a long history. It is valid as it stands, does not nest, and holds no numbers.
     rest = {**document, "messages": [document["messages"][position] for position in others]}
+    _check_messages(rest["messages"])
     if any(map(_may_be_rounded, _levels_within_limits(rest))):
         document = _parse(body, codec.loads)
     if not isinstance(body, Mapping) and codec.needs_digits(document.get("resume")):
         document = {**document, "resume": codec.exact_field(body, "resume")}  # An answer may be an amount of money.
-    request = _read_envelope({**document, **{name: [] for name in _LISTS if _list_in(document, name)}})
+    # What was just parsed is plain JSON that nobody else holds, so a field that may be anything needs no copy.
+    free = {name: document[name] for name in _FREE if isinstance(body, bytes) and document.get(name) is not None}
+    lists: JsonObject = {name: [] for name in _LISTS if _list_in(document, name)}
+    request = _read_envelope({**document, **lists, **dict.fromkeys(free, True)}) | free
     request["messages"] = _read_messages(document["messages"], others)
     request["tools"] = _read_items("tools", dict(enumerate(map(upgrade_tool, _list_in(document, "tools")))))
     for name in ("context", "resume"):
@@ -144,6 +152,17 @@ def _check_counts(document: Readable) -> None:
     for level in islice(codec.levels(_list_in(document, "resume")), codec.MAX_DEPTH):
         if (values := values + sum(map(len, level))) > MAX_RESUME_VALUES:
             raise InputError("resume", f"has more than the limit of {MAX_RESUME_VALUES:,} fields and array items")
+
+
+def _check_messages(messages: list[Any]) -> None:
+    calls = 0
+    for message in messages:
+        if isinstance(message, dict):
+            calls += len(_list_in(message, "toolCalls") or _list_in(message, "tool_calls"))
+            if len(_list_in(message, "content")) > MAX_ITEMS:
+                raise InputError("messages", f"has a message with more than the limit of {MAX_ITEMS:,} parts")
+    if calls > MAX_CALLS:
+        raise InputError("messages", f"has more than the limit of {MAX_CALLS:,} tool calls")
 
 
 def _levels_within_limits(document: JsonObject) -> list[_Level]:

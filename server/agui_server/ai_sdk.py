@@ -18,7 +18,7 @@ from agui.protocol.wire import Event
 from agui.runtime.journal import Journal
 from agui.runtime.run import Caller
 from agui.runtime.source import Source
-from agui_server.bodies import bad_input, read_body
+from agui_server.bodies import bad_input, read_with
 from agui_server.errors import HttpError
 from agui_server.replies import json_reply
 from agui_server.runs import Runs
@@ -59,7 +59,7 @@ class AiSdkRoutes:
 
     async def chat(self, request: Request, caller: Caller, source: Source) -> Response:
         try:
-            chat = read_chat(await read_body(request, self._settings))
+            chat = await read_with(read_chat, request, self._settings)
         except InputError as error:
             raise bad_input(error) from None
         except OldAnswer:

@@ -1,6 +1,11 @@
 """Reads a request body within the limits on its type, size and speed."""
 
 import asyncio
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import TypeVar
 
 from starlette.requests import ClientDisconnect, Request
 
@@ -10,7 +15,10 @@ from agui_server.browsers import is_json, media_type
 from agui_server.errors import HttpError
 from agui_server.settings import Settings
 
+T = TypeVar("T")
+
 MIN_BYTES_PER_SECOND = 1024
+LARGE_BYTES = 512 * 1024
 
 # `curl -d` sends the second unless told otherwise. A form of that type cannot hold JSON, unlike one of text/plain.
 _UNLABELLED = ("", "application/x-www-form-urlencoded")
@@ -18,9 +26,23 @@ _UNLABELLED = ("", "application/x-www-form-urlencoded")
 
 async def read_run_input(request: Request, settings: Settings) -> RunInput:
     try:
-        return read_input(await read_body(request, settings))
+        return await read_with(read_input, request, settings)
     except InputError as error:
         raise bad_input(error) from None
+
+
+async def read_with(read: Callable[[bytes], T], request: Request, settings: Settings) -> T:
+    """A large body is read on a thread, with which the event loop takes turns."""
+    body = await read_body(request, settings)
+    if len(body) < LARGE_BYTES:
+        return read(body)
+    return await asyncio.get_running_loop().run_in_executor(_readers(os.getpid()), read, body)
+
+
+@cache
+def _readers(process: int) -> ThreadPoolExecutor:
+    """Few, since each takes turns from the loop. A forked child has none of its parent's threads."""
+    return ThreadPoolExecutor(2, thread_name_prefix="agui-body")
 
 
 def bad_input(error: InputError) -> HttpError:

@@ -1,8 +1,11 @@
 """Memory and storage grow in line with what is new."""
 
+import asyncio
 import copy
+import threading
 import tracemalloc
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -13,7 +16,8 @@ from agui.models import ScriptedModel, ToolCall
 from agui.protocol import codec
 from agui.protocol.patch import apply_patch
 from agui_server import Server
-from tests.durable.people import Switched
+from agui_server.bodies import LARGE_BYTES
+from tests.durable.people import Switched, eventually
 from tests.server.wire import SECRET, answer, ask, events_of, in_process
 
 
@@ -27,6 +31,28 @@ def test_paging_many_short_messages_takes_memory_in_line_with_their_size():
     finally:
         tracemalloc.stop()
     assert peak < 3 * content.size
+
+
+@pytest.mark.parametrize("route", ["", "/ai-sdk"])
+async def test_others_are_served_while_a_large_body_is_read(monkeypatch, route):
+    began, served, real = threading.Event(), threading.Event(), codec.has_more_values
+
+    def slow(body, limit):
+        if len(body) > LARGE_BYTES:
+            began.set()
+            assert served.wait(60)
+        return real(body, limit)
+
+    monkeypatch.setattr(codec, "has_more_values", slow)
+    text = "x" * LARGE_BYTES
+    chat = {"id": "t", "messages": [{"id": "1", "role": "user", "parts": [{"type": "text", "text": text}]}]}
+    agent = Agent("desk", model=ScriptedModel(lambda request: "Hello."))
+    async with in_process(Server(agent, store="memory://", secret=SECRET)) as client:
+        large = asyncio.create_task(client.post(f"/agents/desk{route}", json=chat if route else ask(text)))
+        await eventually(began.is_set)
+        assert "Hello." in (await client.post("/agents/desk", json=ask("hi"))).text
+        served.set()
+        assert "Hello." in (await large).text
 
 
 async def test_an_approval_stores_its_change_to_a_large_state_and_a_repeat_gets_it():

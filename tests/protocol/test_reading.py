@@ -137,6 +137,11 @@ def test_counts_have_limits_far_above_a_long_history():
         read_input(body(messages=[0] * 200_001))
     with pytest.raises(InputError, match="limit of 2,000,000 fields"):
         read_input(body(state=[0] * 2_000_000))
+    for name in ("toolCalls", "tool_calls"):
+        with pytest.raises(InputError, match="limit of 25,000 tool calls"):
+            read_input(body(*[{"id": "a", "role": "assistant", name: [0] * 12_501}] * 2))
+    with pytest.raises(InputError, match="limit of 10,000 parts"):
+        read_input(body({**USER, "content": [0] * 10_001}))
 
 
 def test_the_deepest_accepted_body_can_be_echoed():

@@ -140,6 +140,19 @@ async def test_ping_fails_where_an_access_list_lacks_a_command(redis, command):
         await store.ping()
 
 
+async def test_readers_that_wake_together_keep_their_connections(redis, monkeypatch):
+    monkeypatch.setattr("agui.stores._redis_primary._TRIM_AFTER_SECONDS", 600)
+    store, opened = RedisStore(redis.url, timeout=60), []
+    for position in (1, 2):
+        readers = [asyncio.create_task(store.read("run", position - 1, wait=600)) for _ in range(50)]
+        await eventually(lambda: redis.command("INFO")["blocked_clients"] == 50)
+        await store.append("run", position, b"x", 60)
+        await asyncio.gather(*readers)
+        opened.append(redis.command("INFO")["connected_clients"])
+    assert min(opened) > 50 and max(opened) < 60
+    await store.close()
+
+
 async def test_readers_that_have_left_keep_no_connections(redis):
     store = RedisStore(redis.url, timeout=60)
     readers = [asyncio.create_task(store.read("run", 0, wait=600)) for _ in range(250)]
