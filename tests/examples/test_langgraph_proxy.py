@@ -23,12 +23,12 @@ def proxy():
 def test_a_refund_is_edited_and_approved_in_the_proxys_playground(proxy):
     with page_at(proxy.url) as page:
         expect(page.get_by_role("heading", name="desk")).to_be_visible()
-        page.get_by_label("Message").fill("Refund order A1")
+        page.get_by_role("textbox", name="Message").fill("Refund order A1")
         page.keyboard.press("Enter")
         expect(page.get_by_text("Refund $40 for order A1?")).to_be_visible()
         page.get_by_label("Amount").fill("0.5")
         page.get_by_role("button", name="Approve").click()
-        expect(page.get_by_role("alert")).to_contain_text("integer")
+        expect(page.get_by_role("alert")).to_have_text("Enter a whole number.")
         page.get_by_label("Amount").fill("15")
         page.get_by_role("button", name="Approve").click()
         expect(page.locator(".assistant")).to_contain_text("Refunded $15 for order A1.")
