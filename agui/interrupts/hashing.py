@@ -5,14 +5,12 @@ import hashlib
 import json
 import math
 import re
-from functools import lru_cache
 from typing import Any
 
 from agui.protocol import codec
 
 _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
 _sorted_json = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
-_MAX_REMEMBERED_BYTES = 16_384
 
 
 def base64url(data: bytes) -> str:
@@ -25,22 +23,9 @@ def digest(*parts: object, size: int = 16) -> str:
     return base64url(hashlib.sha256(text.encode()).digest()[:size])
 
 
-def schema_hash(schema: Any) -> str:
+@codec.remembered  # Every pause of a tool has the same three schemas, and canonical JSON is slow.
+def schema_hash(schema: object) -> str:
     """TanStack's hash of a schema. It hashes an absent one as the bare word `undefined`."""
-    try:
-        text = codec.dumps(schema)
-    except codec.JsonError:
-        return _hash(schema)
-    # Every pause of a tool has the same three schemas, and canonical JSON is slow.
-    return _remembered_hash(text) if len(text) <= _MAX_REMEMBERED_BYTES else _hash(schema)
-
-
-@lru_cache(maxsize=512)
-def _remembered_hash(text: bytes) -> str:
-    return _hash(json.loads(text))
-
-
-def _hash(schema: object) -> str:
     text = "undefined" if schema is None else canonical_json(schema)
     return "sha256:" + hashlib.sha256(text.encode()).hexdigest()
 

@@ -1,32 +1,18 @@
 """A tool's JSON Schema in a form that providers accept. Arguments are still checked against the original."""
 
-from functools import lru_cache
 from typing import Any
 
 from agui.protocol import codec
 from agui.protocol.wire import Schema
 
-_MAX_REMEMBERED_BYTES = 8192
 _UNIONS = ("anyOf", "oneOf", "allOf")
 _MAPS = ("properties", "patternProperties", "$defs", "definitions")
 _NOT_AT_THE_ROOT = (*_UNIONS, "$ref", "$schema", "enum", "not")
 
 
+@codec.remembered
 def plain_parameters(schema: object) -> Schema:
-    """An object with `properties`, and no union at its root. Read-only, since it is remembered for the next call."""
-    try:
-        text = codec.dumps(schema)
-    except codec.JsonError:
-        return _plain(schema)
-    return _remembered(text) if len(text) <= _MAX_REMEMBERED_BYTES else _plain(schema)
-
-
-@lru_cache(maxsize=512)
-def _remembered(text: bytes) -> Schema:
-    return _plain(codec.loads_exact(text))
-
-
-def _plain(schema: object) -> Schema:
+    """An object with `properties`, and no union at its root."""
     root = schema if isinstance(schema, dict) else {}
     merged = _resolved(root, root)
     properties = dict(_as_dict(merged.get("properties")))

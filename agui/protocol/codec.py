@@ -7,10 +7,13 @@ import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from decimal import Decimal
+from functools import lru_cache
 from itertools import islice
-from typing import Any, NoReturn, Self
+from typing import Any, NoReturn, Self, TypeVar
 
 import orjson
+
+T = TypeVar("T")
 
 MAX_DEPTH = 128
 """How deeply a request may nest. Half of what orjson writes, so that an accepted value can be wrapped and echoed."""
@@ -24,6 +27,7 @@ dumps_plain = orjson.dumps
 _DIGITS_ONLY = bytes(0x30 if 0x30 <= byte <= 0x39 else 0x20 for byte in range(256))
 _LONG_NUMBER = b"0" * 19  # orjson reads an integer beyond 64 bits as a float.
 _SCAN_BYTES = 256 * 1024
+_MAX_REMEMBERED_BYTES = 16_384
 _MAY_HOLD_FLOAT = re.compile(rb"\d[.eE]")
 
 
@@ -103,6 +107,22 @@ def loads_fast(data: bytes | str) -> Any:
         return orjson.loads(data)
     except orjson.JSONDecodeError:
         return _load_carefully(data)
+
+
+def remembered(function: Callable[[object], T]) -> Callable[[object], T]:
+    """Caches a pure function of a small JSON value, by the value's text. Its results must not be changed."""
+
+    @lru_cache(maxsize=512)
+    def of_text(text: bytes) -> T:
+        return function(loads_exact(text))
+
+    def of_value(value: object) -> T:
+        with suppress(JsonError):
+            if len(text := dumps(value)) <= _MAX_REMEMBERED_BYTES:
+                return of_text(text)
+        return function(value)
+
+    return of_value
 
 
 def has_more_values(data: bytes, limit: int) -> bool:
