@@ -73,8 +73,10 @@ def test_a_wait_ends_with_no_answer(log_in, office, how, said):
         office.call("ann", "DELETE", f"/threads/{ann.bodies()[0]['threadId']}")
     expect(ann.log).to_contain_text(said)
     expect(ann.cards).to_have_count(0)
-    ann.say("hello")
+    ann.start("hello")  # After an expiry this takes two runs: the first closes the call.
     expect(ann.log).to_contain_text("Hello.")
+    expect(ann.error).to_have_count(0)
+    assert office.paid() == []
 
 
 def test_a_wait_ends_when_the_server_dies_in_the_tool(log_in, office):
