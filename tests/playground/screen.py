@@ -89,17 +89,17 @@ class Screen:
         self.box.fill(text)
         self.box.press("Enter")
 
-    def say(self, text):
-        self._one_run(lambda: self.start(text))
+    def say(self, text, runs=1):
+        self._run(lambda: self.start(text), runs)
 
     def press(self, name, within=None):
         """Press a button that starts a run, and wait for the run's end."""
-        self._one_run(self.button(name, within).click)
+        self._run(self.button(name, within).click)
 
-    def _one_run(self, begin):
+    def _run(self, begin, runs=1):
         before = self.runs.count()
         begin()
-        expect(self.runs).to_have_count(before + 1)
+        expect(self.runs).to_have_count(before + runs)
         expect(self.button("Send")).to_be_visible()
 
     def bodies(self):

@@ -73,7 +73,7 @@ def test_a_wait_ends_with_no_answer(log_in, office, how, said):
         office.call("ann", "DELETE", f"/threads/{ann.bodies()[0]['threadId']}")
     expect(ann.log).to_contain_text(said)
     expect(ann.cards).to_have_count(0)
-    ann.start("hello")  # After an expiry this takes two runs: the first closes the call.
+    ann.say("hello", runs=2 if how == "expiry" else 1)  # The first of two closes the expired call.
     expect(ann.log).to_contain_text("Hello.")
     expect(ann.error).to_have_count(0)
     assert office.paid() == []
