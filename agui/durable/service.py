@@ -9,21 +9,26 @@ from contextvars import Context
 from typing import TypeVar
 
 from agui._calling import call_off_loop
+from agui._settings import DurableSettings
 from agui.durable.history import Stored
 from agui.durable.journal import DurableJournal
 from agui.durable.log import FLUSH_SECONDS, WATCHED_FLUSH_SECONDS
 from agui.durable.pauses import PauseRecord
-from agui.durable.records import DurableError
+from agui.durable.records import DurableError, Policy
 from agui.durable.replay import Replay, Write
 from agui.durable.runs import LEASE, LEASE_SECONDS, RunRecord, run_key
+from agui.durable.trail import Listeners, OnDecision
 from agui.durable.views import InboxItem
+from agui.durable.webhooks import Webhook
+from agui.runtime.run import Caller
 from agui.runtime.source import Source
-from agui.runtime.task import RunTask
+from agui.runtime.task import Runner, RunTask
 from agui.stores.base import StoreError
 
 Argument = TypeVar("Argument")
 Value = TypeVar("Value")
 OnPause = Callable[[InboxItem], object]
+Auditor = Callable[[Caller], object]
 
 CALLBACK_SECONDS = 60.0
 MAX_RUN_BYTES = 128 * 1024 * 1024
@@ -35,23 +40,49 @@ log = logging.getLogger("agui.durable")
 
 
 class Durable:
-    def __init__(self, stored: Stored, on_pause: OnPause | None = None) -> None:
-        self.stored = stored
+    def __init__(
+        self,
+        runner: Runner,
+        settings: DurableSettings,
+        *,
+        on_pause: OnPause | None,
+        auditor: Auditor | None,
+        on_decision: OnDecision | None,
+    ) -> None:
+        policy = Policy(
+            thread_retention=settings.thread_retention,
+            run_retention=settings.run_retention,
+            detached_timeout=settings.detached_timeout,
+            audit_retention=settings.audit_retention,
+        )
+        self.auditors = [rule for rule in (auditor, settings.auditors) if rule is not None]
+        url, keys = settings.webhook_url, settings.webhook_secret
+        listeners = Listeners(
+            audited=bool(self.auditors or settings.audit_retention or on_decision),
+            on_decision=on_decision,
+            webhook=Webhook(url, keys, settings.public_url) if url and keys else None,
+        )
+        self.stored = Stored(runner.store, runner.sealer, policy, listeners)
         self._on_pause = on_pause
         self._live: dict[str, tuple[DurableJournal, RunTask]] = {}
         self._heartbeat: asyncio.Task[None] | None = None
         self._chores: set[asyncio.Task[object]] = set()
 
+    async def reader(self, caller: Caller) -> str | None:
+        """Whose decisions the caller may read. None for an auditor, who reads everyone's."""
+        return None if any([await call_back(rule, caller) for rule in self.auditors]) else caller.id
+
     def journal(self, record: RunRecord, source: Source, write: Write | None) -> DurableJournal:
         """For a run that this process has just registered. Once it has started, `follow` it, or else `forget` it."""
         return DurableJournal(self.stored, record, source, write, self._announce)
 
-    def follow(self, journal: DurableJournal, task: RunTask) -> None:
+    def follow(self, journal: DurableJournal, task: RunTask) -> asyncio.Task[object]:
+        """Returns a task that is done once all of the run is stored."""
         self._live[journal.record.key] = journal, task
         beat = self._heartbeat
         if beat is None or beat.done() or beat.get_loop() is not asyncio.get_running_loop():
             self._heartbeat = asyncio.create_task(self._beat(), context=Context())
-        self._in_background(self._see_through(journal, task), "a run could not be stored")
+        return self._in_background(self._see_through(journal, task), "a run could not be stored")
 
     def forget(self, record: RunRecord) -> None:
         self._in_background(self.stored.runs.release(record), "a run that never started could not be forgotten")
@@ -133,7 +164,7 @@ class Durable:
             for index in range(len(pause.interrupts)):
                 self._in_background(call_back(self._on_pause, pause.item(index)), "on_pause failed")
 
-    def _in_background(self, work: Coroutine[None, None, object], complaint: str) -> None:
+    def _in_background(self, work: Coroutine[None, None, object], complaint: str) -> asyncio.Task[object]:
         def ended(task: asyncio.Task[object]) -> None:
             self._chores.discard(task)
             if not task.cancelled() and task.exception():
@@ -142,6 +173,7 @@ class Durable:
         task = asyncio.create_task(work)
         self._chores.add(task)
         task.add_done_callback(ended)
+        return task
 
     async def close(self, patience: float) -> None:
         """After the runs have been stopped, give their last writes and callbacks a moment."""

@@ -1,40 +1,33 @@
-"""The route of the decisions, and who may read all of them."""
+"""The route of the decisions."""
 
 import re
-from collections.abc import Callable, Sequence
-from datetime import UTC, datetime, timedelta
 
 from starlette.requests import Request
 from starlette.responses import Response
 
-from agui.durable.decisions import Decisions, Wanted
-from agui.durable.service import call_back
+from agui.durable.decisions import Wanted
+from agui.durable.moments import NOT_A_MOMENT, micros_of
+from agui.durable.service import Durable
 from agui.runtime.run import Caller
 from agui.runtime.source import Source
 from agui_server.durable import reading
 from agui_server.replies import json_reply
 
-Auditor = Callable[[Caller], object]
-
-_EPOCH = datetime.fromtimestamp(0, UTC)
-_LATEST = datetime(2200, 1, 1, tzinfo=UTC)
-
 
 class DecisionRoutes:
-    def __init__(self, decisions: Decisions, auditors: Sequence[Auditor]) -> None:
-        self._decisions = decisions
-        self._auditors = auditors
+    def __init__(self, durable: Durable) -> None:
+        self._durable = durable
 
     async def list_decisions(self, request: Request, caller: Caller, source: Source) -> Response:
         wanted = Wanted(
-            reader=None if any([await call_back(rule, caller) for rule in self._auditors]) else caller.id,
+            reader=await self._durable.reader(caller),
             person=reading.query(request, "person"),
             thread=reading.query(request, "threadId"),
             tool=reading.query(request, "toolName"),
             since=_micros(request, "since") or 0,
             until=_micros(request, "until"),
         )
-        items, cursor = await self._decisions.page(source.name, wanted, **reading.paging(request))
+        items, cursor = await self._durable.stored.decisions.page(source.name, wanted, **reading.paging(request))
         return json_reply(reading.page("decisions", items, cursor))
 
 
@@ -43,8 +36,6 @@ def _micros(request: Request, name: str) -> int | None:
         return None
     try:
         # The + of an offset arrives as a space, unless it was escaped.
-        moment = datetime.fromisoformat(re.sub(r"(:[\d.]+) (\d\d(:?\d\d)?)$", r"\1+\2", text.strip().upper()))
+        return micros_of(name, re.sub(r"(:[\d.]+) (\d\d(:?\d\d)?)$", r"\1+\2", text.strip()))
     except ValueError:
-        raise reading.invalid(name, "must be a date or a time, such as 2026-01-31 or 2026-01-31T09:30:00Z") from None
-    moment = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
-    return (min(max(moment, _EPOCH + timedelta(seconds=1)), _LATEST) - _EPOCH) // timedelta(microseconds=1)
+        raise reading.invalid(name, NOT_A_MOMENT) from None

@@ -6,17 +6,15 @@ from contextlib import contextmanager
 from starlette.requests import Request
 from starlette.responses import Response
 
-from agui.durable.history import Stored
 from agui.durable.inbox import LoadCaller
-from agui.durable.records import DurableError, Policy
-from agui.durable.service import Durable, OnPause
-from agui.durable.trail import Listeners, OnDecision
-from agui.durable.webhooks import Webhook
+from agui.durable.records import DurableError
+from agui.durable.service import Auditor, Durable, OnPause
+from agui.durable.trail import OnDecision
 from agui.protocol.wire import RunInput
 from agui.runtime.run import Caller
 from agui.runtime.source import Source
 from agui_server.browsers import is_local
-from agui_server.durable.decisions import Auditor, DecisionRoutes
+from agui_server.durable.decisions import DecisionRoutes
 from agui_server.durable.grants import GrantRoutes
 from agui_server.durable.inbox import InboxRoutes
 from agui_server.durable.reading import as_http_error
@@ -47,24 +45,11 @@ class DurableRoutes:
         auditor: Auditor | None,
         on_decision: OnDecision | None,
     ) -> None:
-        policy = Policy(
-            thread_retention=settings.thread_retention,
-            run_retention=settings.run_retention,
-            detached_timeout=settings.detached_timeout,
-            audit_retention=settings.audit_retention,
-        )
-        auditors = [rule for rule in (auditor, settings.auditors) if rule is not None]
-        if auditors and not authenticated:
+        self.durable = Durable(runs.runner, settings, on_pause=on_pause, auditor=auditor, on_decision=on_decision)
+        if self.durable.auditors and not authenticated:
             ways = "AGUI_JWT_JWKS_URL, AGUI_API_KEYS or authenticate"
             raise SetupError(f"Auditors need authentication, or everyone is one caller. Add {ways}.")
-        url, keys = settings.webhook_url, settings.webhook_secret
-        listeners = Listeners(
-            audited=bool(auditors or settings.audit_retention or on_decision),
-            on_decision=on_decision,
-            webhook=Webhook(url, keys, settings.public_url) if url and keys else None,
-        )
-        self.durable = Durable(Stored(runs.runner.store, runs.runner.sealer, policy, listeners), on_pause)
-        self._decisions = DecisionRoutes(self.durable.stored.decisions, auditors)
+        self._decisions = DecisionRoutes(self.durable)
         self.streams = Streams(self.durable, runs, settings)
         self._threads = ThreadRoutes(self.durable.stored, runs, settings)
         self._grants = GrantRoutes(runs.runner.store)
