@@ -88,18 +88,33 @@ class Outbox:
         self._polling = None
         with suppress(TimeoutError):
             async with asyncio.timeout(patience):
-                await self._take_due()
-                if tasks := self._busy():
-                    await asyncio.wait(tasks)
-        for task in self._busy():
+                await self._drain(self._queues)
+        for task in _busy(self._queues):
             task.cancel()
 
-    def _busy(self) -> list[asyncio.Task[None]]:
-        return [task for queue in self._queues for task in queue.busy.values()]
+    async def drain(self, agents: Iterable[str], *, only: str | None = None) -> None:
+        """Without waiting for a poll, give one try to what is due, in every queue or in the one that is named."""
+        self._agents = set(map(_tag, agents))
+        await self._drain([queue for queue in self._queues if only in (None, queue.name)])
+
+    async def _drain(self, queues: list[Queue]) -> None:
+        """A job may lead to others, as an expiry does to messages, so the last look is made with none at work."""
+        tried: set[str] = set()
+        while True:
+            was_idle, before = not _busy(queues), len(tried)
+            for queue in queues:
+                with suppress(StoreError):
+                    await self._take_from(queue, tried)
+            if tasks := _busy(queues):
+                await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            elif was_idle and len(tried) == before:
+                return
 
     async def _poll(self) -> None:
         while True:
-            await self._take_due()
+            for queue in self._queues:
+                with suppress(StoreError):
+                    await self._take_from(queue, set())
             if full := [
                 task for queue in self._queues if len(queue.busy) >= JOBS_AT_ONCE for task in queue.busy.values()
             ]:
@@ -107,12 +122,8 @@ class Outbox:
             else:
                 await asyncio.sleep(POLL_SECONDS)
 
-    async def _take_due(self) -> None:
-        for queue in self._queues:
-            with suppress(StoreError):
-                await self._take_from(queue)
-
-    async def _take_from(self, queue: Queue) -> None:
+    async def _take_from(self, queue: Queue, tried: set[str]) -> None:
+        """Starts the due jobs that are not in `tried`, and adds them to it."""
         now = now_micros()
         async for members in records.scan(self._store, queue.index):
             due = [member for member in members if records.time_of(member) <= now]
@@ -125,7 +136,8 @@ class Outbox:
                     spent += [member] if records.time_of(member) < now - _WRITE_SECONDS * 1_000_000 else []
                 elif records.decode(raw)["due"] > now:
                     spent.append(member)  # It was put off, and has a later member.
-                elif job_id not in queue.busy and len(queue.busy) < JOBS_AT_ONCE:
+                elif job_id not in queue.busy and job_id not in tried and len(queue.busy) < JOBS_AT_ONCE:
+                    tried.add(job_id)
                     queue.busy[job_id] = asyncio.create_task(self._try(queue, member, raw))
             if spent:
                 await self._store.unindex(queue.index, spent)
@@ -160,6 +172,11 @@ class Outbox:
             return None
         await self._store.unindex(queue.index, [member])
         return records.oldest_first(due, job_id), entry.value
+
+
+def _busy(queues: Iterable[Queue]) -> list[asyncio.Task[None]]:
+    """One that was cancelled before it began has not taken itself off."""
+    return [task for queue in queues for task in queue.busy.values() if not task.done()]
 
 
 async def _is_over(queue: Queue, job_id: str, job: JsonObject) -> bool:
