@@ -7,12 +7,13 @@ import os
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import datetime
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Generic, Self
+from typing import TYPE_CHECKING, Any, Generic, Self, Unpack
 
 from pydantic import TypeAdapter, ValidationError
 
-from agui._in_process import local_runner, local_source
+from agui._in_process import DurableOptions, LocalRunner, local_source
 from agui._servable import OtherServable
 from agui.agent.agent import Agent, Output
 from agui.agent.source import QUESTIONS_KEY
@@ -26,11 +27,11 @@ from agui.protocol import codec, wire
 from agui.protocol.inputs import ResumeEntry
 from agui.protocol.outcomes import TokenUsage
 from agui.runtime.ending import Report
-from agui.runtime.journal import Journal
 from agui.runtime.run import ANONYMOUS, Caller, Run
 from agui.stores import Store
 
 if TYPE_CHECKING:
+    from agui.durable.views import DecidedBatch
     from agui.protocol.events import Event
 
 __all__ = ["Cancelled", "Completed", "Executor", "Failed", "Result", "Suspended"]
@@ -91,6 +92,9 @@ class Executor(Generic[Output]):
     """Runs anything that a server can serve, through the same seals, claims and refusals as a server.
 
     `secret` and `store` default to `AGUI_SECRET` and `AGUI_STORE`. With neither, only it can resume its handles.
+
+    With `durable=True` it keeps threads, pauses and decisions as a durable server does. The other options are the
+    `Server`'s, and then default to their AGUI_* variables. AGUI_DURABLE is never read. A bad one raises `ValueError`.
     """
 
     def __init__(
@@ -99,6 +103,7 @@ class Executor(Generic[Output]):
         *,
         secret: str | Sequence[str] | None = None,
         store: Store | str | None = None,
+        **options: Unpack[DurableOptions],
     ) -> None:
         self._source = local_source(agent)
         self._output = agent.output_type if isinstance(agent, Agent) else None
@@ -109,8 +114,9 @@ class Executor(Generic[Output]):
             logger.warning(
                 "The executor has a secret but no store, so a handle that is resumed after a restart runs again"
             )
-        self._runner = local_runner(secret, store)
-        self._owns_store = not isinstance(store, Store)
+        self._runner = LocalRunner(self._source, secret, store, options, for_jobs=True)
+        if self._runner.is_durable and store is not None and secret is None:
+            logger.warning("The durable executor has a store but no secret, so no server can show or answer its pauses")
 
     async def execute(
         self,
@@ -164,13 +170,27 @@ class Executor(Generic[Output]):
         """False if the caller has no such grant."""
         return await Grants.of(self._runner.store, self._source.name, caller.id).revoke(grant_id)
 
+    async def decisions(
+        self,
+        *,
+        caller: Caller = ANONYMOUS,
+        since: datetime | str | None = None,
+        until: datetime | str | None = None,
+        tool: str | None = None,
+        person: str | None = None,
+        thread: str | None = None,
+    ) -> "list[DecidedBatch]":
+        """In durable mode, all that `/decisions` would give the caller: their own entries, or an auditor everyone's."""
+        return await self._runner.durable().decisions(
+            caller, since=since, until=until, tool=tool, person=person, thread=thread
+        )
+
     async def close(self) -> None:
-        """Stop all runs, wait for claimed tools, and close a store that was given by URL."""
-        await self._runner.shutdown(_SHUTDOWN_GRACE)
-        if self._owns_store:
-            await self._runner.store.close()
+        """Stop all runs, wait for claimed tools, send what is due, and close a store that was given by URL."""
+        await self._runner.close(_SHUTDOWN_GRACE)
 
     async def __aenter__(self) -> Self:
+        self._runner.poll()
         return self
 
     async def __aexit__(self, *exception: object) -> None:
@@ -223,9 +243,7 @@ class Executor(Generic[Output]):
             await signal.wait()
             task.cancel()
 
-        task = self._runner.start(
-            self._source, request, Journal(sink), caller=caller, answerer=approver, wire=_Direct()
-        )
+        task = await self._runner.start(request, sink, caller=caller, answerer=approver, wire=_Direct())
         watcher = asyncio.create_task(watch(cancel)) if cancel else None
         try:
             report = await task.wait()
@@ -236,6 +254,7 @@ class Executor(Generic[Output]):
         finally:
             if watcher:
                 watcher.cancel()
+            await self._runner.settle(task)
         if raised:
             raise raised[0]
         return self._result(task.run, report)
