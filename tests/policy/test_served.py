@@ -61,7 +61,8 @@ def test_votes_an_edit_and_parts_from_a_terminal(served):
 def test_grants_from_a_terminal(served):
     _, (pay,) = pause(served, "pay 1", "bob")
     assert interrupts(served, "bob", "approve", pay, "--remember")[0] == 2
-    _, (post,) = pause(served, "post 1", "bob")
+    thread, (post,) = pause(served, "post 1", "bob")
+    assert interrupts(served, "bob", "list", "--thread", thread)[1].endswith("later calls, in every thread.\n")
     assert interrupts(served, "bob", "approve", post, "--remember")[0] == 0
     assert pause(served, "post 2", "bob")[1] == []
     name, described = interrupts(served, "bob", "grants")[1].split("  ")

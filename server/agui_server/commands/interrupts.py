@@ -82,6 +82,9 @@ def _describe(item: "InboxItem") -> str:
         names = f": {', '.join(approvers)}" if approvers else ""
         lines.append(f"  Approved by {len(approvers)} of {approval['needed']}{names}")
     lines += [f"  {verb.title()} by {approval[f'{verb}By']}" for verb in _VERBS if f"{verb}By" in approval]
+    if "remember" in approval and item["canAnswer"]:
+        place = "this thread" if approval["remember"] == "thread" else "every thread"
+        lines.append(f"  --remember also approves this tool's later calls, in {place}.")
     if not item["canAnswer"]:
         lines.append("  It needs another approver.")
     return "\n".join(map(plain, lines))
