@@ -1,7 +1,6 @@
 """The agent's pauses: how they are raised, and whether they still hold when they come back."""
 
-from dataclasses import replace
-
+from agui._replace import replace
 from agui.agent.approval import Approval
 from agui.agent.definition import Definition
 from agui.agent.equipment import Kit, kit_in_run, with_declared

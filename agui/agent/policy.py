@@ -50,6 +50,7 @@ class ApprovalPolicy(Policy):
         self.counts = approval.count != 1
         self._approval = approval
         self._read = read
+        self._bound: Self | None = None
         self._properties = None if parameters is None else parameters.get("properties", {})
         if (known := self._properties) is not None:
             if not isinstance(approval.editable, bool) and (unknown := set(approval.editable) - set(known)):
@@ -63,8 +64,10 @@ class ApprovalPolicy(Policy):
         }
 
     def bound(self, owner: str, version: str) -> Self:
-        bound = copy.copy(self)
-        bound.owner, bound.version = owner, version
+        if (bound := self._bound) is None or (bound.owner, bound.version) != (owner, version):
+            bound = copy.copy(self)
+            bound.owner, bound.version, bound._bound = owner, version, None
+            self._bound = bound
         return bound
 
     async def permits(self, arguments: str, requester: Caller, answerer: Caller) -> bool:

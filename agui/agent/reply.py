@@ -4,9 +4,10 @@ import asyncio
 import logging
 from collections.abc import Callable, Sequence
 from contextlib import aclosing
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Literal, cast
 
+from agui._replace import replace
 from agui.agent.frame import Frame
 from agui.agent.history import REASONING_SUFFIX, SIGNATURE_KEY
 from agui.agent.prompt import ModelPrompt

@@ -76,7 +76,7 @@ class ChatReader:
         for frame in self._decoder.feed(data) if data else self._decoder.end():
             # Nearly every chunk is a piece of text and nothing else. The rest are read again, with care.
             try:
-                chunk = loads(frame.data)
+                chunk: Any = None if frame.data == b"[DONE]" else loads(frame.data)
                 choice = chunk["choices"][0]
                 delta = choice["delta"]
                 text = delta["content"]

@@ -95,6 +95,8 @@ def from_status(status: int, *, in_stream: bool = False) -> Failure:
 
 def from_finish_reason(reason: object) -> Failure | None:
     """Gateways pass on their upstream's own word, in its own case, and sometimes behind a prefix."""
+    if reason in (None, "stop", "tool_calls"):
+        return None
     said = str(reason).lower()
     if any(word in said for word in _TRUNCATED):
         return truncated().because(reason)

@@ -73,16 +73,16 @@ def read_input(body: bytes | Readable) -> RunInput:
     _check_messages(rest["messages"])
     if any(map(_may_be_rounded, _levels_within_limits(rest))):
         document = _parse(body, codec.loads)
-    if not isinstance(body, Mapping) and codec.needs_digits(document.get("resume")):
+    if document.get("resume") and not isinstance(body, Mapping) and codec.needs_digits(document["resume"]):
         document = {**document, "resume": codec.exact_field(body, "resume")}  # An answer may be an amount of money.
     # What was just parsed is plain JSON that nobody else holds, so a field that may be anything needs no copy.
     free = {name: document[name] for name in _FREE if isinstance(body, bytes) and document.get(name) is not None}
     lists: JsonObject = {name: [] for name in _LISTS if _list_in(document, name)}
     request = _read_envelope({**document, **lists, **dict.fromkeys(free, True)}) | free
     request["messages"] = _read_messages(document["messages"], others)
-    request["tools"] = _read_items("tools", dict(enumerate(map(upgrade_tool, _list_in(document, "tools")))))
-    for name in ("context", "resume"):
-        request[name] = _read_items(name, dict(enumerate(_list_in(document, name))))
+    for name in ("tools", "context", "resume"):
+        items = map(upgrade_tool, document[name]) if name == "tools" and name in lists else document.get(name)
+        request[name] = _read_items(name, dict(enumerate(items or ()))) if name in lists else []
     return cast(RunInput, request)
 
 

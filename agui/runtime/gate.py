@@ -7,9 +7,10 @@ another request wrote first, it judges again. An answer that does not decide its
 import logging
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
+from agui._replace import replace
 from agui.interrupts.calls import is_delegated
 from agui.interrupts.pause import Call
 from agui.interrupts.refusal import NotStarted, Refusal

@@ -78,8 +78,7 @@ class Run:
     """Send a batch of events. It waits while the client is behind, and does nothing once the run has ended."""
     finish_reply: Callable[[], Awaitable[None]]
     """End the client's stream as a success while the run goes on."""
-    under_grant: Callable[[Grant, Call, Work], Awaitable[Settled | None]]
-    """Do a call's work on a remembered approval. None, with nothing done, if that use could not be recorded."""
+    grant_keeper: Callable[["Run", Grant, Call, Work], Awaitable[Settled | None]]
     resources: Resources = field(default_factory=Resources)
     """They are closed once claimed work has ended."""
     usage: list[Usage] = field(default_factory=list)
@@ -140,6 +139,10 @@ class Run:
     @property
     def grants(self) -> Grants:
         return Grants(self.store, self.scope)
+
+    async def under_grant(self, grant: Grant, call: Call, work: Work) -> Settled | None:
+        """Do a call's work on a remembered approval. None, with nothing done, if that use could not be recorded."""
+        return await self.grant_keeper(self, grant, call, work)
 
     def denied(self, answer: Answer) -> str:
         return f"{self._person(answer)} denied this call"

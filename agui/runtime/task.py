@@ -1,10 +1,11 @@
 """A run as a task: the gate, the source, and exactly one ending, whatever goes wrong."""
 
 import asyncio
+import weakref
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 
+from agui._replace import replace
 from agui.dialects import STANDARD
 from agui.dialects.wire import Wire
 from agui.interrupts.calls import HistoryCalls
@@ -82,6 +83,16 @@ class RunTask:
         messages, scope = wire.read(request["messages"]), Scope(source.name, caller.id, request["threadId"])
         guard = Guard(messages, request.get("state"), wire, journal.events, runner.snapshots)
         resume = Resume.read(request["resume"], HistoryCalls(messages), runner.sealer, scope)
+        own = weakref.ref(self)  # So that a history is freed as its run ends, and not at some later collection.
+
+        def on_free() -> None:
+            if task := own():
+                task._set_deadline()
+
+        async def finish_reply() -> None:
+            if task := own():
+                await task._finish_reply()
+
         self.run = Run(
             agent=source.name,
             request={**request, "messages": messages},
@@ -91,11 +102,11 @@ class RunTask:
             wire=wire,
             store=runner.store,
             admission=Admission(resume=resume, messages=messages),
-            calls=Calls(runner.store, self._set_deadline),
+            calls=Calls(runner.store, on_free),
             guard=guard,
             emit=guard.send,
-            finish_reply=self._finish_reply,
-            under_grant=lambda grant, call, work: journal.under_grant(self.run, grant, call, work),
+            finish_reply=finish_reply,
+            grant_keeper=journal.under_grant,
         )
         """With the gate's admission, once there is one."""
         self._source = source.within(caller, self.run.resources)

@@ -12,17 +12,22 @@ MAX_FIELD_CHARACTERS = 200
 logger = logging.getLogger("agui.server")
 
 _PLAIN = re.compile(r"[\w.:@/+-]+", re.ASCII)
+_encode = json.JSONEncoder(default=str).encode
 
 
 def log_event(level: int, event: str, fields: dict[str, Any], *, error: BaseException | None = None) -> None:
     """Log `event key=value ...`. A handler finds the same as a dict in the record's `agui` attribute."""
     if logger.isEnabledFor(level):
-        kept = {name: _bounded(value) for name, value in fields.items() if value is not None}
-        logger.log(level, "%s%s", event, _Pairs(kept), exc_info=error, extra={"agui": {"event": event, **kept}})
-
-
-def _bounded(value: Any) -> Any:
-    return value[:MAX_FIELD_CHARACTERS] if isinstance(value, str) else value
+        kept = {
+            name: value[:MAX_FIELD_CHARACTERS] if isinstance(value, str) else value
+            for name, value in fields.items()
+            if value is not None
+        }
+        # Not `logger.log`, which would walk the stack only to find this line.
+        raised = None if error is None else (type(error), error, error.__traceback__)
+        record = logger.makeRecord(logger.name, level, __file__, 0, "%s%s", (event, _Pairs(kept)), raised, "log_event")
+        record.agui = {"event": event, **kept}
+        logger.handle(record)
 
 
 class _Pairs(dict[str, Any]):
@@ -45,7 +50,7 @@ class JsonLines(logging.Formatter):
         }
         if record.exc_info:
             line["traceback"] = self.formatException(record.exc_info)
-        return json.dumps(line, default=str)
+        return _encode(line)
 
 
 def log_to_stderr(level: str, form: str) -> None:

@@ -10,6 +10,7 @@ from time import monotonic
 from typing import Any, NoReturn, Protocol
 
 from sse_starlette import EventSourceResponse, ServerSentEvent
+from starlette.responses import Response
 from starlette.types import Message, Receive, Scope, Send
 
 from agui.protocol.sse import encode_events
@@ -20,6 +21,8 @@ from agui_server.replies import error_reply
 KEEP_ALIVE = ServerSentEvent(comment="keep-alive", sep="\n").encode()
 MAX_SEND_BYTES = 128 * 1024
 """A large event goes out in pieces, so that a slow reader shows progress and is not taken for a stalled one."""
+# no-transform keeps a compressing proxy from holding events back.
+_HEADERS = EventSourceResponse(iter(()), headers={"Cache-Control": "no-store, no-transform"}).raw_headers
 _FINISHED = object()
 
 
@@ -38,7 +41,7 @@ class Feed(Protocol):
         """The reader left or stalled before the last write."""
 
 
-class EventStream(EventSourceResponse):
+class EventStream(Response):
     """Sends what a feed writes, in order, straight from the writing task unless the socket is blocked.
 
     sse-starlette gives the headers, the comment frame and the exit signal. Its sending is bypassed, here alone: it
@@ -47,10 +50,13 @@ class EventStream(EventSourceResponse):
     `start` is called when the response is sent. It may still refuse, by raising `HttpError`.
     """
 
+    media_type = "text/event-stream"
+
     def __init__(self, start: Callable[["EventStream"], Feed], *, keep_alive: float, stall_timeout: float) -> None:
-        # no-transform keeps a compressing proxy from holding events back.
-        super().__init__(iter(()), headers={"Cache-Control": "no-store, no-transform"}, ping=keep_alive, sep="\n")
+        self.status_code, self.background, self.raw_headers = 200, None, list(_HEADERS)
+        self.active = True
         self._start = start
+        self._keep_alive = keep_alive
         self._stall_timeout = stall_timeout
         self._unsent: list[Message] = []
         self._sender: asyncio.Task[None] | None = None
@@ -163,13 +169,13 @@ class EventStream(EventSourceResponse):
             if any(goal.done() for goal in goals):
                 return True
             quiet = monotonic() - self._last_send
-            if self._sender is None and quiet >= self.ping_interval:
+            if self._sender is None and quiet >= self._keep_alive:
                 self._put({"type": "http.response.body", "body": KEEP_ALIVE, "more_body": True})
                 quiet = 0
             elif self._sender is not None and quiet >= self._stall_timeout:
                 log_event(logging.WARNING, "stalled reader dropped", {"seconds": self._stall_timeout})
                 return False
-            pause = min(limit - quiet for limit in (self.ping_interval, self._stall_timeout) if limit > quiet)
+            pause = min(limit - quiet for limit in (self._keep_alive, self._stall_timeout) if limit > quiet)
             await asyncio.wait([*goals, self._reader], timeout=pause, return_when=asyncio.FIRST_COMPLETED)
         return False
 
