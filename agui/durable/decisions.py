@@ -72,20 +72,20 @@ class Decisions:
         self._policy = policy
         self._runs = runs
 
-    async def adding(self, scope: Scope, facts: Facts, details: list[JsonObject], *, at_least: float = 0) -> Change:
-        """Index an entry, and return its records to be written with what it tells of. That write may yet lose."""
+    def adding(self, scope: Scope, facts: Facts, details: list[JsonObject], *, at_least: float = 0) -> Change:
+        """An entry, to be written with what it tells of."""
         key, kept = pause_key(scope, facts["batch"]), self._policy.audit_retention
         erasable = max(self._policy.thread_retention, at_least)
         ttl = max(erasable, kept or 0)
-        await self._store.index(_of_thread(scope), records.oldest_first(facts["at"], key), erasable)
-        for person in (None, *_people(facts)):
-            await self._store.index(_listing(scope.agent, person), records.newest_first(facts["at"], key), ttl)
         change = Change(
             {
                 f"decision:{key}": records.encode({**facts, "agent": scope.agent, "until": time.time() + ttl}, ttl),
                 f"detail:{key}": records.encode({"answers": details}, erasable),
             }
         )
+        change.members[_of_thread(scope), records.oldest_first(facts["at"], key)] = erasable
+        for person in (None, *_people(facts)):
+            change.members[_listing(scope.agent, person), records.newest_first(facts["at"], key)] = ttl
         if kept:
             # Under a name that no deletion knows, not even that of a replica without this setting.
             change.entries[f"kept:{key}"] = records.encode({"answers": details}, kept)
@@ -132,9 +132,10 @@ class Decisions:
 
     async def keep_outcomes(self, agent: str, key: str, told: CallOutcome | None = None) -> bool:
         """Copy final outcomes from the ledger, which forgets them long before the entry. True if no more can come."""
-        (facts,), (raw,) = await self._facts_of([key]), await self._store.get([f"outcome:{key}"])
-        if facts is None:
+        raw_facts, raw = await self._store.get([f"decision:{key}", f"outcome:{key}"])
+        if raw_facts is None:
             return True
+        facts = cast(Facts, records.decode(raw_facts))
         found = [told] if told else await self._outcomes(agent, facts, raw)
         final = [outcome if outcome in call_outcomes.FINAL else None for outcome in found]
         entry = records.encode({"outcomes": final}, max(self._until(facts) - time.time(), 1))

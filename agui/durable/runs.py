@@ -1,14 +1,16 @@
 """The record of each run: who may start it, whether it lives, and how to stop it from elsewhere."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
+from agui._replace import replace
 from agui.durable import records
 from agui.durable.log import UNFINISHED_SECONDS
 from agui.durable.records import DurableError, Policy
 from agui.interrupts.hashing import digest
 from agui.interrupts.pause import now_micros
 from agui.interrupts.seal import Scope
+from agui.ledger.records import Change
 from agui.protocol.wire import RunInput
 from agui.stores.base import Entry, Store
 
@@ -54,10 +56,10 @@ class RunRecords:
         )
         name = f"run:{record.key}"
         member = records.oldest_first(record.at, record.key)
-        await self._store.index(_index(scope), member, self._policy.run_retention + 2 * UNFINISHED_SECONDS)
+        listed = {(_index(scope), member): self._policy.run_retention + 2 * UNFINISHED_SECONDS}
         entries: dict[str, Entry | None] = {name: self._entry(record), f"alive:{record.key}": LEASE}
         raw = None
-        while not await self._store.write(entries, expect={name: raw}):
+        while not await Change(entries, {name: raw}, {**listed}).commit(self._store):
             (raw,) = await self._store.get([name])
             if raw is None:
                 continue

@@ -144,7 +144,7 @@ class Trail:
         return change | await self._ending(scope, key, size, None, how, at, None)
 
     async def _adding(self, scope: Scope, facts: Facts, details: list[JsonObject], *, at_least: float = 0) -> Change:
-        change = await self._decisions.adding(scope, facts, details, at_least=at_least)
+        change = self._decisions.adding(scope, facts, details, at_least=at_least)
         if self._callbacks:
             body = {"agent": scope.agent, "entry": pause_key(scope, facts["batch"])}
             change |= await self.outbox.adding(self._callbacks, scope.agent, body)

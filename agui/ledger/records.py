@@ -37,12 +37,16 @@ class Change:
 
     entries: dict[str, Entry | None] = field(default_factory=dict)
     expect: dict[str, bytes | None] = field(default_factory=dict)
+    members: dict[tuple[str, str], float | None] = field(default_factory=dict)
+    """Index members to list, for so many seconds, or to take out. One that is listed may stay if the write loses."""
 
     def __or__(self, other: "Change") -> Self:
         """Of two entries for one key the first is written, and of two readings the first must still hold."""
-        return type(self)(other.entries | self.entries, other.expect | self.expect)
+        return type(self)(other.entries | self.entries, other.expect | self.expect, other.members | self.members)
 
     async def commit(self, store: Store) -> bool:
+        if self.members:
+            return await store._commit(self.entries, self.expect, self.members)
         return not self.entries or await store.write(self.entries, expect=self.expect)
 
 

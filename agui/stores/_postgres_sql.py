@@ -119,6 +119,23 @@ SELECT {schema}.write(
   $1::text[]::bytea[], $2, $3::text[]::bytea[], $4::text[]::float8[], $5::text[]::bytea[], $6::text[]::bytea[]
 )
 """
+COMMIT = f"""
+WITH written (ok) AS ({WRITE}),
+changed AS (
+  SELECT index, substr(member, 1, 512) AS head, sha256(member) AS digest, member, ttl
+  FROM written, unnest($7::text[]::bytea[], $8::text[]::bytea[], $9::text[]::float8[]) m (index, member, ttl) WHERE ok
+),
+listed AS (
+  INSERT INTO {{schema}}.members
+  SELECT index, head, digest, member, now() + make_interval(secs => ttl) FROM changed WHERE ttl IS NOT NULL
+  ON CONFLICT (index, head, digest) DO UPDATE SET expires = excluded.expires
+),
+gone AS (
+  DELETE FROM {{schema}}.members m USING changed c
+  WHERE c.ttl IS NULL AND (m.index, m.head, m.digest) = (c.index, c.head, c.digest)
+)
+SELECT ok FROM written
+"""
 
 APPEND = "SELECT {schema}.append($1, $2, $3, $4, $5)"
 READ = """

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from agui.stores._names import from_bytes, to_bytes
-from agui.stores.base import Entry, StoreError
+from agui.stores.base import Entry, Members, StoreError
 
 FORMAT = 1
 APPLICATION_ID = int.from_bytes(b"agui")
@@ -112,11 +112,26 @@ def write(db: sqlite3.Connection, entries: Mapping[str, Entry | None], expect: M
     return True
 
 
-def _for_rows(db: sqlite3.Connection, statement: str, row: str, rows: Sequence[tuple[object, ...]]) -> None:
+def commit(
+    db: sqlite3.Connection, entries: Mapping[str, Entry | None], expect: Mapping[str, bytes | None], members: Members
+) -> bool:
+    if not write(db, entries, expect):
+        return False
+    now, named = time.time(), [(to_bytes(name), to_bytes(member), ttl) for (name, member), ttl in members.items()]
+    listed = [(name, member, now + ttl) for name, member, ttl in named if ttl is not None]
+    _for_rows(db, "REPLACE INTO members VALUES {}", "(?,?,?)", listed)
+    gone = [(name, member) for name, member, ttl in named if ttl is None]
+    _for_rows(db, "DELETE FROM members WHERE {}", "(name = ? AND member = ?)", gone, " OR ")
+    return True
+
+
+def _for_rows(
+    db: sqlite3.Connection, statement: str, row: str, rows: Sequence[tuple[object, ...]], between: str = ","
+) -> None:
     """Many rows to a statement, since each statement lets go of the GIL, and must win it back from the event loop."""
     for start in range(0, len(rows), _ROWS_PER_STATEMENT):
         some = rows[start : start + _ROWS_PER_STATEMENT]
-        db.execute(statement.format(",".join([row] * len(some))), [value for values in some for value in values])
+        db.execute(statement.format(between.join([row] * len(some))), [value for values in some for value in values])
 
 
 def append(db: sqlite3.Connection, log: bytes, position: int, value: bytes, ttl: float) -> None:

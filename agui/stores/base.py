@@ -15,11 +15,37 @@ class Entry(NamedTuple):
     """Seconds until the store forgets it."""
 
 
+Members = Mapping[tuple[str, str], float | None]
+"""By index and member: the seconds for which to list it, or None to take it out."""
+
+
 class Store(ABC):
     """Expiring values, logs and indexes. Every method raises `StoreError`, in bounded time, when the store is down."""
 
     shared: bool = True
     """Whether other processes can see what this one writes."""
+
+    def __init_subclass__(cls, **options: object) -> None:
+        super().__init_subclass__(**options)
+        if "_commit" not in vars(cls):  # A subclass of one of ours may change `write`, and must still see each one.
+            cls._commit = Store._commit  # type: ignore[method-assign]
+
+    async def _commit(
+        self, entries: Mapping[str, Entry | None], expect: Mapping[str, bytes | None], members: Members
+    ) -> bool:
+        """A write, with the members that list its records. Our databases do it all in one round trip.
+
+        A reader skips a member that has no record, but never finds a record that has no member. Hence the order.
+        """
+        for (index, member), ttl in members.items():
+            if ttl is not None:
+                await self.index(index, member, ttl)
+        if not await self.write(entries, expect=expect):
+            return False
+        for (index, member), ttl in members.items():
+            if ttl is None:
+                await self.unindex(index, [member])
+        return True
 
     @abstractmethod
     async def get(self, keys: Sequence[str]) -> list[bytes | None]:

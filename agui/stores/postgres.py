@@ -13,7 +13,7 @@ from agui.stores import _postgres_sql as sql
 from agui.stores._addresses import split_url
 from agui.stores._names import from_bytes, to_bytes
 from agui.stores._rehearsal import rehearse
-from agui.stores.base import Entry, Store, StoreError
+from agui.stores.base import Entry, Members, Store, StoreError
 
 if TYPE_CHECKING:
     from asyncpg import Record
@@ -64,27 +64,24 @@ class PostgresStore(Store):
     async def write(
         self, entries: Mapping[str, Entry | None], *, expect: Mapping[str, bytes | None] | None = None
     ) -> bool:
+        return await self._write(entries, expect or {}, {})
+
+    async def _write(
+        self, entries: Mapping[str, Entry | None], expect: Mapping[str, bytes | None], members: Members
+    ) -> bool:
         try:
             # While a standby is missing, each try would leave a record of work that was then not started.
             if self._write_failed:
-                await self._write({"\0ping": Entry(b"", 1)}, {})
+                await self._fetch(sql.WRITE, *_records({"\0ping": Entry(b"", 1)}, {}))
                 self._write_failed = False
-            return await self._write(entries, expect or {})
+            statement, more = (sql.COMMIT, _members(members)) if members else (sql.WRITE, ())
+            (row,) = await self._fetch(statement, *_records(entries, expect), *more)
         except StoreError:
             self._write_failed = True
             raise
-
-    async def _write(self, entries: Mapping[str, Entry | None], expect: Mapping[str, bytes | None]) -> bool:
-        (row,) = await self._fetch(
-            sql.WRITE,
-            sql.array(map(_key, entries)),
-            [name[:200].encode("unicode_escape").decode() for name in entries],
-            sql.array(b"" if entry is None else entry.value for entry in entries.values()),
-            [None if entry is None else str(_seconds(entry.ttl)) for entry in entries.values()],
-            sql.array(map(_key, expect)),
-            sql.array(expect.values()),
-        )
         return bool(row[0])
+
+    _commit = _write
 
     async def append(self, log: str, position: int, value: bytes, ttl: float) -> None:
         await self._fetch(sql.APPEND, _key(log), position, value, _seconds(ttl), self._schema)
@@ -120,6 +117,25 @@ class PostgresStore(Store):
 
     async def _fetch(self, statement: str, *arguments: object) -> "list[Record]":
         return await (await self._connections.get()).pool.fetch(statement, *arguments)
+
+
+def _records(entries: Mapping[str, Entry | None], expect: Mapping[str, bytes | None]) -> Sequence[object]:
+    return (
+        sql.array(map(_key, entries)),
+        [name[:200].encode("unicode_escape").decode() for name in entries],
+        sql.array(b"" if entry is None else entry.value for entry in entries.values()),
+        [None if entry is None else str(_seconds(entry.ttl)) for entry in entries.values()],
+        sql.array(map(_key, expect)),
+        sql.array(expect.values()),
+    )
+
+
+def _members(members: Members) -> Sequence[object]:
+    return (
+        sql.array(_key(index) for index, _ in members),
+        sql.array(to_bytes(member) for _, member in members),
+        [None if ttl is None else str(_seconds(ttl)) for ttl in members.values()],
+    )
 
 
 def _key(name: str) -> bytes:

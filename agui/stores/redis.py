@@ -13,7 +13,7 @@ from agui.stores import _redis_scripts as scripts
 from agui.stores._addresses import split_url
 from agui.stores._names import from_bytes, to_bytes
 from agui.stores._rehearsal import rehearse
-from agui.stores.base import Entry, Store, StoreError
+from agui.stores.base import Entry, Members, Store, StoreError
 
 if TYPE_CHECKING:
     from agui.stores._redis_primary import Link, Primary
@@ -58,18 +58,27 @@ class RedisStore(Store):
     async def write(
         self, entries: Mapping[str, Entry | None], *, expect: Mapping[str, bytes | None] | None = None
     ) -> bool:
-        expect = expect or {}
-        arguments: list[int | bytes] = [len(expect)]
+        return await self._write(entries, expect or {}, {})
+
+    async def _write(
+        self, entries: Mapping[str, Entry | None], expect: Mapping[str, bytes | None], members: Members
+    ) -> bool:
+        arguments: list[int | bytes] = [len(expect), len(expect) + len(entries)]
         for value in expect.values():
             arguments += (0, b"") if value is None else (1, value)
         for entry in entries.values():
             arguments += (0, b"") if entry is None else (_milliseconds(entry.ttl), entry.value)
         names = [f"v:{key}" for key in (*expect, *entries)]
+        for (index, member), ttl in members.items():
+            names += _index_names(index)
+            arguments += (b"" if ttl is None else _milliseconds(ttl), to_bytes(member))
         if not self._replicas:
             return bool(await self._script(scripts.WRITE, names, *arguments))
         if self._short_of_replicas:  # Else each try would leave a record of work that was then not started.
-            await self._do(lambda link: self._replicated(link, ["v:\0ping"], [0, 1000, b""]))
+            await self._do(lambda link: self._replicated(link, ["v:\0ping"], [0, 1, 1000, b""]))
         return await self._do(lambda link: self._replicated(link, names, arguments))
+
+    _commit = _write
 
     async def append(self, log: str, position: int, value: bytes, ttl: float) -> None:
         await self._script(scripts.APPEND, [f"l:{log}"], f"{position}-0", value, _milliseconds(ttl))

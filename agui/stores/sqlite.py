@@ -12,7 +12,7 @@ from agui.stores import _sqlite_file as file
 from agui.stores._futures import settle
 from agui.stores._names import to_bytes
 from agui.stores._sqlite_threads import Job, Reader, Stop, Worker, Writer
-from agui.stores.base import Entry, Store, StoreError
+from agui.stores.base import Entry, Members, Store, StoreError
 
 T = TypeVar("T")
 
@@ -45,6 +45,12 @@ class SQLiteStore(Store):
         self, entries: Mapping[str, Entry | None], *, expect: Mapping[str, bytes | None] | None = None
     ) -> bool:
         return await self._call(self._threads().writer, file.write, dict(entries), dict(expect or {}), durable=True)
+
+    async def _commit(
+        self, entries: Mapping[str, Entry | None], expect: Mapping[str, bytes | None], members: Members
+    ) -> bool:
+        arguments = dict(entries), dict(expect), dict(members)
+        return await self._call(self._threads().writer, file.commit, *arguments, durable=True)
 
     async def append(self, log: str, position: int, value: bytes, ttl: float) -> None:
         threads, name = self._threads(), to_bytes(log)

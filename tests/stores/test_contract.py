@@ -3,7 +3,8 @@ import secrets
 
 import pytest
 
-from agui.stores import MemoryStore, open_store
+from agui.ledger.records import Change
+from agui.stores import Entry, MemoryStore, SQLiteStore, open_store
 from agui.stores.contract import CHECKS, check_store
 from tests.support.postgres_server import PgBouncer, PostgresServer
 from tests.support.redis_server import RedisServer
@@ -61,3 +62,39 @@ def test_a_store_outlives_its_event_loop(url):
         asyncio.run(store.append("log", position, b"x", LONG))
         assert asyncio.run(store.read("log", position, wait=0.01)) == []
     assert len(asyncio.run(store.read("log", 0))) == 3
+
+
+async def test_a_change_lists_and_unlists_with_its_write(url):
+    store, odd = open_store(url), "b\0é\ud800"
+    try:
+        listed = {("one", "a"): LONG, ("one", odd): LONG, ("two", "a"): LONG, ("two", "brief"): 0.05}
+        assert await Change({"key": Entry(b"1", LONG)}, {"key": None}, listed).commit(store)
+        await asyncio.sleep(0.1)
+        assert (await store.members("one"), await store.members("two")) == (["a", odd], ["a"])
+
+        moved = {("one", "a"): None, ("one", "never there"): None, ("two", "c"): LONG}
+        assert not await Change({"key": None}, {"key": b"0"}, moved).commit(store)
+        assert (await store.get(["key"]), await store.members("one")) == ([b"1"], ["a", odd])
+
+        assert await Change({"key": None}, {"key": b"1"}, moved).commit(store)
+        assert (await store.get(["key"]), await store.members("one")) == ([None], [odd])
+        assert await store.members("two") == ["a", "c"]
+
+        many = [f"{number:04d}" for number in range(1500)]
+        for ttl, left in ((LONG, many), (None, [])):
+            assert await Change({"key": None}, {}, {("many", member): ttl for member in many}).commit(store)
+            assert await store.members("many", limit=2000) == left
+    finally:
+        await store.close()
+
+
+async def test_a_subclass_of_our_store_sees_every_write(tmp_path):
+    class Noting(SQLiteStore):
+        async def write(self, entries, *, expect=None):
+            seen.extend(entries)
+            return await super().write(entries, expect=expect)
+
+    seen, store = [], Noting(tmp_path / "store.db")
+    assert await Change({"key": Entry(b"1", LONG)}, {}, {("one", "a"): LONG}).commit(store)
+    assert (seen, await store.members("one")) == (["key"], ["a"])
+    await store.close()
