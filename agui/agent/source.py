@@ -1,10 +1,10 @@
 """An agent as the runtime's source: thaw the frames that a run answers, check them, advance the root, and freeze it."""
 
 import asyncio
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 
+from agui._replace import replace
 from agui.agent import checking, pauses
 from agui.agent.advance import advance
 from agui.agent.definition import Definition
@@ -103,14 +103,16 @@ class AgentSource(Source):
         tool = agent.tools.get(name) or known_kit(agent, self._requester, self._resources).tools.get(name)
         return tool.policy.bound(agent.name, tool.version) if tool and tool.policy else None
 
-    def policies(self) -> list[Policy]:
-        family = self._agent.family()
-        own: list[Policy] = [tool.policy for member in family for tool in member.tools.values() if tool.policy]
-        return own + [policy for member in family for mount in member.toolsets for policy in mount.toolset._policies()]
+    def policies(self, tool: str | None = None) -> Iterator[Policy]:
+        for member in self._agent.family():
+            yield from (own.policy for name, own in member.tools.items() if own.policy and tool in (None, name))
+            for mount in () if tool in member.tools else member.toolsets:
+                yield from mount.toolset._policies(tool)
 
-    async def might_permit(self, answerer: Caller) -> bool:
-        toolsets = [mount.toolset for member in self._agent.family() for mount in member.toolsets]
-        return not all(toolset._knows_its_policies for toolset in toolsets) or await super().might_permit(answerer)
+    async def might_permit(self, answerer: Caller, tool: str | None = None) -> bool:
+        mounts = [mount for member in self._agent.family() if tool not in member.tools for mount in member.toolsets]
+        is_unknown = not all(mount.toolset._knows_its_policies for mount in mounts)
+        return is_unknown or await super().might_permit(answerer, tool)
 
     async def prepare(self, run: Run) -> Start | list[Refusal]:
         refusable = not all(answer.cancelled for answer in run.answers)

@@ -41,8 +41,8 @@ class Toolset(ABC):
         """The tool under another name, for when its own is taken. None if it has no other."""
         return None
 
-    def _policies(self) -> Iterable[Policy]:
-        """Those that are known before any tool is, for the server to check when it starts."""
+    def _policies(self, tool: str | None) -> Iterable[Policy]:
+        """Those that are known before any tool is: all, or those that a tool of this name may have."""
         return ()
 
     async def _opened(self) -> None:

@@ -171,7 +171,6 @@ async def _fork(stored: Stored, scope: Scope, new: Scope, checkpoint_id: str | N
         (request,) = await stored.threads.read_pages(scope, [origin.waiting.request])
         checkpoint.waiting = copy.waiting(content.add(request))
         draft.opened = copy
-        await pauses.enter_inbox(stored.store, copy)
     unanswered = [call.id for call in HistoryCalls(messages).unanswered()]
     draft.change |= await Ledger(stored.store, scope).copying(unanswered, new)
     draft.take(content)

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import secrets
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import cast
@@ -12,7 +12,7 @@ from typing import cast
 from agui.dialects import STANDARD, WIRES
 from agui.dialects.interrupt import renamed
 from agui.dialects.wire import Wire
-from agui.durable import pauses, records
+from agui.durable import inbox_index, pauses, records
 from agui.durable.conversation import conversation
 from agui.durable.history import Stored, is_stranded
 from agui.durable.journal import ALREADY_ANSWERED
@@ -22,7 +22,6 @@ from agui.durable.runs import run_key
 from agui.durable.service import call_back
 from agui.durable.threads import consistently
 from agui.durable.views import Conversation, InboxBatch, InboxItem
-from agui.interrupts.hashing import digest
 from agui.interrupts.refusal import INCOMPLETE
 from agui.interrupts.votes import ABSTAIN_KEY
 from agui.ledger.ballot import ballot_key
@@ -43,8 +42,6 @@ MAX_SCANNED = 2000
 """The batches that one page looks through. A page can be short and still have a cursor."""
 MAX_SCANNED_IF_EMPTY = 10_000
 """It looks further for its first item, since an empty page is easily taken for an empty inbox."""
-MAX_OWN_THREADS = 2000
-"""Up to this many, a caller's own pauses may be looked for in their threads."""
 _LOADED_AT_ONCE = 8
 _MAX_SHOWN = 32
 
@@ -58,7 +55,8 @@ class Filter:
     context: Sequence[tuple[str, str]] = field(default=())
 
     def passes(self, record: PauseRecord) -> bool:
-        return self.run in (None, record.run) and all(pauses.label(*pair) in record.labels for pair in self.context)
+        is_there = self.thread in (None, record.thread) and self.run in (None, record.run)
+        return is_there and all(pauses.label(*pair) in record.labels for pair in self.context)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -95,9 +93,12 @@ class Inbox:
 
     async def page(self, wanted: Filter, *, limit: int, after: str) -> tuple[list[InboxItem], str | None]:
         """The oldest first, and the cursor of the next page. A batch is never split over two pages."""
-        store, index, scanned = self._stored.store, pauses.inbox_index(self._source.name, wanted.thread), 0
+        store, agent, scanned, last = self._stored.store, self._source.name, 0, ""
         items: list[InboxItem] = []
-        async for members in self._members(index, after, wanted.thread):
+        lists = await inbox_index.lists_for(store, agent, self._viewer.id, wanted.thread, self._might_answer)
+        async for members in inbox_index.merged(store, lists, after):
+            if scanned >= (MAX_SCANNED if items else MAX_SCANNED_IF_EMPTY):
+                return items, records.cursor_between(last, members[0])
             for member, record in await self._candidates(members, wanted):
                 visible, standing = await self._visible(record)
                 if visible and await self._needs_answer(record, standing):
@@ -105,33 +106,12 @@ class Inbox:
                         return items, after
                     items += visible
                     after = member
-            if (scanned := scanned + len(members)) >= (MAX_SCANNED if items else MAX_SCANNED_IF_EMPTY):
-                return items, await records.cursor_past(store, index, members[-1])
+            scanned, last = scanned + len(members), members[-1]
             await asyncio.sleep(0)  # A store in memory never gives way to other requests.
         return items, None
 
-    async def _members(self, index: str, after: str, thread: str | None) -> AsyncIterator[list[str]]:
-        if (own := await self._own_members(index, after, thread)) is not None:
-            for start in range(0, len(own), records.SCAN_STEP):
-                yield own[start : start + records.SCAN_STEP]
-        else:
-            async for members in records.scan(self._stored.store, index, after):
-                yield members
-
-    async def _own_members(self, index: str, after: str, thread: str | None) -> list[str] | None:
-        """The viewer's own pauses, if no others can concern them and their threads are fewer than all pauses."""
-        if thread is None:
-            threads = await self._stored.threads.keys(self._source.name, self._viewer.id, limit=MAX_OWN_THREADS + 1)
-        else:  # An app may give every user's thread the same id.
-            threads = [digest(self._source.name, self._viewer.id, thread)]
-        if len(threads) > MAX_OWN_THREADS:
-            return None
-        everyones = await self._stored.store.members(index, after=after, limit=len(threads) + 1)
-        if len(everyones) <= len(threads) or await self._source.might_permit(self._viewer):
-            return None
-        waiting, now = await self._stored.threads.waiting_in(threads), time.time()
-        members = {records.oldest_first(item.issued, item.key) for item in waiting if item.deadline > now}
-        return sorted(member for member in members if member > after)
+    async def _might_answer(self, tool: str | None) -> bool:
+        return await self._source.might_permit(self._viewer, tool)
 
     async def _candidates(self, members: Sequence[str], wanted: Filter) -> list[tuple[str, PauseRecord]]:
         """Those that may be visible, in two reads for all. Until there is a vote, a batch's rules alone tell."""

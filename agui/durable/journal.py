@@ -300,8 +300,6 @@ class DurableJournal(Journal):
                 # A later run moved the thread on while this one was at work.
                 draft.change |= await pauses.closing(store, sealer, pause, outcomes.MOVED_ON)
                 pause = None
-            if pause:
-                await pauses.enter_inbox(store, pause)
             if not save.not_started:
                 _add_checkpoint(run, draft, save, pause)
             if await self._stored.threads.commit(draft):

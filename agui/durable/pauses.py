@@ -170,21 +170,3 @@ async def closing(store: Store, sealer: Sealer, record: PauseRecord, why: str) -
 
 async def was_closed(store: Store, key: str) -> bool:
     return await store.get([f"closed:{key}"]) != [None]
-
-
-def inbox_index(agent: str, thread: str | None) -> str:
-    return f"inbox:{digest(agent, thread)}"
-
-
-async def enter_inbox(store: Store, record: PauseRecord) -> None:
-    """Before the record is written: a member without a record is skipped, but a record without one is never seen."""
-    ttl = record.deadline - time.time()
-    if record.for_people and ttl > 0:
-        for thread in (None, record.thread):
-            await store.index(inbox_index(record.agent, thread), records.oldest_first(record.issued, record.key), ttl)
-
-
-async def leave_inbox(store: Store, scope: Scope, closed: Sequence[Waiting]) -> None:
-    members = [records.oldest_first(item.issued, item.key) for item in closed]
-    for thread in (None, scope.thread) if members else ():
-        await store.unindex(inbox_index(scope.agent, thread), members)

@@ -12,8 +12,8 @@ kept:<pause>, outcome:<pause>                       that detail, under an audit 
 open:<pause>, ended:<pause>                         a batch whose end is yet to be told, and one whose end has been
 job:<job>                                           work in the outbox
 
-Indexes: accepted, runs:<thread>, threads:<agent and caller>, inbox:<agent[ and thread id]>, decided:<agent and caller>,
-audit:<agent>, decisions:<thread> and outbox:<queue>.
+Indexes: accepted, runs:<thread>, threads:<agent and caller>, decided:<agent and caller>, audit:<agent>,
+decisions:<thread>, outbox:<queue>, and those of inbox_index.py.
 """
 
 from collections.abc import AsyncIterator, Mapping
@@ -90,12 +90,9 @@ def just_past(member: str, shown: int = _CURSOR_CHARACTERS) -> str:
     return f"{moment}.{key[:shown].ljust(len(key), 'z')}"
 
 
-async def cursor_past(store: Store, index: str, member: str) -> str | None:
-    """None at the end of the index. It has none of the key, unless the next member is of the same microsecond."""
-    following = await store.members(index, after=member, limit=1)
-    if not following:
-        return None
-    return just_past(member) if time_of(following[0]) == time_of(member) else just_past(member, 0)
+def cursor_between(member: str, following: str) -> str:
+    """It has none of the first one's key, unless both are of the same microsecond."""
+    return just_past(member) if time_of(following) == time_of(member) else just_past(member, 0)
 
 
 def time_of(member: str) -> int:

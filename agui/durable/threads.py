@@ -5,10 +5,10 @@ import time
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, TypeVar
 
-from agui.durable import records
-from agui.durable.pauses import PauseRecord, leave_inbox
+from agui.durable import inbox_index, records
+from agui.durable.pauses import PauseRecord, load_pauses
 from agui.durable.records import DurableError, Policy
-from agui.durable.thread import Content, Snapshot, Thread, Waiting, pack_thread, unpack_thread
+from agui.durable.thread import Content, Snapshot, Thread, pack_thread, unpack_thread
 from agui.durable.trail import Trail
 from agui.durable.views import ClosingCause
 from agui.interrupts.hashing import digest
@@ -23,7 +23,6 @@ T = TypeVar("T")
 PAGE_SLACK = 1.25
 """Pages get this much more life than their thread, so that they need writing again only now and then."""
 _READ_ATTEMPTS = 5
-_HEADS_AT_ONCE = 100
 
 
 class PageGone(StoreError):
@@ -85,13 +84,14 @@ class Threads:
             found = await self._store.get([_page(scope, name) for name in kept])
             pages |= {name: raw for name, raw in zip(kept, found, strict=True) if raw}
         entries = {_page(scope, name): Entry(raw, thread.pages_until - now) for name, raw in pages.items()}
-        unlisted = thread.listed
-        if relist or not unlisted:
+        change, index, before = Change({**entries}), _index(*scope[:2]), thread.listed
+        if relist or not before:
             thread.listed = records.newest_first(thread.updated, digest(*scope))
-            await self._store.index(_index(*scope[:2]), thread.listed, self._retention + MAX_LIFETIME)
-        written = await self._write(draft, records.encode(pack_thread(thread), ttl), wanted, entries)
-        if unlisted != thread.listed and (leftover := unlisted if written else thread.listed):
-            await self._store.unindex(_index(*scope[:2]), [leftover])
+            change.members = {(index, before): None} if before else {}
+            change.members[index, thread.listed] = self._retention + MAX_LIFETIME
+        written = await self._write(draft, records.encode(pack_thread(thread), ttl), wanted, change)
+        if not written and before != thread.listed:
+            await self._store.unindex(index, [thread.listed])
         return written
 
     async def label(self, scope: Scope, *, name: str | None, archived: bool | None) -> Thread:
@@ -106,27 +106,23 @@ class Threads:
 
     async def remove(self, draft: Draft) -> bool:
         draft.thread.checkpoints = []
-        written = await self._write(draft, None, set(), {})
-        if written:
-            await self._store.unindex(_index(*draft.scope[:2]), [draft.thread.listed])
-        return written
+        unlisting = Change(members={(_index(*draft.scope[:2]), draft.thread.listed): None})
+        return await self._write(draft, None, set(), unlisting)
 
-    async def _write(self, draft: Draft, head: Entry | None, wanted: set[str], pages: dict[str, Entry]) -> bool:
+    async def _write(self, draft: Draft, head: Entry | None, wanted: set[str], change: Change) -> bool:
         scope, name = draft.scope, f"thread:{digest(*draft.scope)}"
         still_open = {item.key for item in draft.thread.waiting()}
         closed = [item for item in draft.stored_waiting if item.key not in still_open]
         unused = [_page(scope, page) for page in draft.stored_pages - wanted] + [f"pause:{item.key}" for item in closed]
-        change = draft.change | Change({**dict.fromkeys(unused), **pages, name: head}, {name: draft.raw})
-        if draft.opened:
-            change |= Change({f"pause:{draft.opened.key}": draft.opened.entry()}) | await self._trail.opening(
-                draft.opened
-            )
+        change = draft.change | change | Change({**dict.fromkeys(unused), name: head}, {name: draft.raw})
+        if opened := draft.opened:
+            change |= Change({f"pause:{opened.key}": opened.entry()}) | inbox_index.entering(opened)
+            change |= await self._trail.opening(opened)
         for item in closed:
             change |= await self._trail.leaving(item.key, draft.cause, change)
-        if not await change.commit(self._store):
-            return False
-        await leave_inbox(self._store, scope, closed)
-        return True
+        for record in await load_pauses(self._store, [item.key for item in closed]) if closed else ():
+            change |= inbox_index.leaving(record) if record else Change()
+        return await change.commit(self._store)
 
     async def read(self, scope: Scope, snapshot: Snapshot) -> tuple[list[Message], Any]:
         """The messages and the state. Raises `PageGone`; see `consistently`."""
@@ -155,18 +151,6 @@ class Threads:
                 if len(threads) > limit:
                     return threads[:limit], threads[limit - 1].listed
         return threads, None
-
-    async def keys(self, agent: str, caller: str, *, limit: int) -> list[str]:
-        """In one read, so that a thread which moves to the top meanwhile is not missed."""
-        return list(map(records.key_of, await self._store.members(_index(agent, caller), limit=limit)))
-
-    async def waiting_in(self, keys: Sequence[str]) -> list[Waiting]:
-        waiting: list[Waiting] = []
-        for start in range(0, len(keys), _HEADS_AT_ONCE):
-            found = await self._store.get([f"thread:{key}" for key in keys[start : start + _HEADS_AT_ONCE]])
-            waiting += [item for raw in found if raw for item in unpack_thread(records.decode(raw)).waiting()]
-            await asyncio.sleep(0)  # A store in memory never gives way to other requests.
-        return waiting
 
 
 def unknown_thread() -> DurableError:

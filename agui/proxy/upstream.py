@@ -63,8 +63,8 @@ class Upstream(Source):
     def policy(self, pause: Pause) -> Policy | None:
         return self._policies.of_pause(pause)
 
-    def policies(self) -> Iterable[Policy]:
-        return self._policies.configured
+    def policies(self, tool: str | None = None) -> Iterable[Policy]:
+        return self._policies.configured if tool is None else filter(None, [self._policies.find(tool)])
 
     async def permits(self, pause: Pause, requester: Caller, answerer: Caller) -> bool:
         if pause.kind == "generic":

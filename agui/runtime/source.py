@@ -87,8 +87,8 @@ class Source(HasSource):
         """The terms of an approval, which the gate enforces. Without any, the requester alone answers it."""
         return None
 
-    def policies(self) -> Iterable[Policy]:
-        """All that are configured, for the server to check when it starts."""
+    def policies(self, tool: str | None = None) -> Iterable[Policy]:
+        """All that are configured, or those that a tool of this name may have."""
         return ()
 
     async def permits(self, pause: Pause, requester: Caller, answerer: Caller) -> bool:
@@ -98,9 +98,9 @@ class Source(HasSource):
             return answerer.id == requester.id
         return await policy.permits(pause.shown_arguments, requester, answerer)
 
-    async def might_permit(self, answerer: Caller) -> bool:
-        """False only if `answerer` can answer no pause of another requester."""
-        for policy in self.policies():
+    async def might_permit(self, answerer: Caller, tool: str | None = None) -> bool:
+        """False only if `answerer` can answer no pause of another requester: of any tool, or of one with this name."""
+        for policy in self.policies(tool):
             if await policy.might_permit(answerer):
                 return True
         return False

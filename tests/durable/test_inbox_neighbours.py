@@ -7,7 +7,7 @@ import pytest
 from agui import Agent, Approval, Caller, Tool, Toolset
 from agui.models import ScriptedModel
 from tests.durable.people import Switched, durable
-from tests.durable.shop import notes
+from tests.durable.shop import notes, obey
 from tests.server.wire import refusal
 
 
@@ -55,7 +55,11 @@ async def test_others_pauses_cost_no_reads_of_their_own():
 class Watched(Switched):
     def __init__(self):
         super().__init__()
-        self.pauses_read = []
+        self.pauses_read, self.lists = [], set()
+
+    async def index(self, index, member, ttl):
+        self.lists.add(index)
+        await super().index(index, member, ttl)
 
     async def get(self, keys):
         self.pauses_read += [key for key in keys if key.startswith("pause:")]
@@ -74,6 +78,40 @@ async def test_someone_whom_no_rule_names_reads_only_their_own_pauses():
         assert len(world.store.pauses_read) == len(expected) == 3
         first = await world.ann.get("/interrupts", limit=1)
         assert [item["id"] for item in await world.ann.inbox(cursor=first["nextCursor"])] == expected[1:]
+
+
+@pytest.mark.parametrize("step", [2, 200])
+async def test_an_approver_reads_only_their_own_pauses_and_those_of_their_tools(monkeypatch, step):
+    monkeypatch.setattr("agui.durable.records.SCAN_STEP", step)
+    async with durable(store=Watched()) as world:
+        expected = []
+        for _ in range(3):
+            for person, text, is_bobs in [
+                (world.ann, "audit A", True),
+                (world.ann, "pay A", False),
+                (world.bob, "pay B", True),
+                (world.manager, "refund M", False),
+                (world.bob, "audit B", True),  # In two of his lists.
+            ]:
+                tab = await person.tab().say(text)
+                expected += [tab.thread] * is_bobs
+        world.store.pauses_read = []
+        assert [item["threadId"] for item in await world.bob.inbox()] == expected
+        assert len(world.store.pauses_read) == len(expected)
+        for limit in (1, 2, 4):
+            assert [item["threadId"] for item in await everything_for(world.bob, limit=limit)] == expected
+
+
+async def test_a_pause_that_ends_leaves_every_list():
+    async with durable(store=Watched()) as world:
+        tabs = [await world.ann.tab().say("refund A, audit B") for _ in range(3)]
+        await world.ann.tab(tabs[0].thread).say("An edited message")
+        await tabs[1].answer(None)
+        await world.ann.call("DELETE", tabs[2].path)
+        await world.ann.on_record(tabs[1].body)
+        names = [name for name in world.store.lists if name.startswith(("asked:", "topics:", "inbox:"))]
+        assert len(names) == 6
+        assert [member for name in names for member in await world.store.members(name)] == []
 
 
 class Shelf(Toolset):
@@ -131,6 +169,18 @@ def short_scans(monkeypatch):
     monkeypatch.setattr("agui.durable.inbox.MAX_SCANNED_IF_EMPTY", 4)
 
 
+@pytest.fixture
+async def world():
+    """Its rule takes the requester, so it must be asked about every pause."""
+
+    def pay(order: str) -> str:
+        return "paid"
+
+    tool = Tool(pay, approval=Approval(approver=lambda caller, requester: caller.id == requester.id))
+    async with durable(Agent("shop", model=ScriptedModel(obey), tools=[tool])) as world:
+        yield world
+
+
 async def test_a_page_looks_further_for_its_first_item(world, short_scans):
     for person in (world.ann, world.ann, world.ann, world.bob):
         await person.tab().say("pay A")
@@ -151,6 +201,7 @@ async def test_an_empty_pages_cursor_skips_nothing(world, short_scans, monkeypat
     assert [item["batchId"] for item in await world.ann.inbox(cursor=first["nextCursor"])] == keys[4:]
 
 
-async def everything_for(person, cursor=""):
-    page = await person.get("/interrupts", cursor=cursor)
-    return page["interrupts"] + (await everything_for(person, page["nextCursor"]) if "nextCursor" in page else [])
+async def everything_for(person, cursor="", limit=100):
+    page = await person.get("/interrupts", cursor=cursor, limit=limit)
+    rest = await everything_for(person, page["nextCursor"], limit) if "nextCursor" in page else []
+    return page["interrupts"] + rest

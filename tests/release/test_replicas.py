@@ -232,6 +232,22 @@ async def test_an_item_of_the_released_inbox_is_answered_once(shop, pair, http, 
 
 
 @only_durable
+@each_way
+async def test_each_version_lists_the_pauses_of_both_until_the_other_answers_them(pair, http, first, second):
+    def listed(replica, cursor=""):
+        page = http(replica, "GET", "/agents/desk/interrupts", params={"limit": 20, "cursor": cursor}).json()
+        rest = listed(replica, page["nextCursor"]) if page.get("nextCursor") else []
+        return [item["threadId"] for item in page["interrupts"] if item["threadId"] in orders] + rest
+
+    tabs = [await Tab(KINDS["approval"]).pause(pair[name]) for name in ("new", "old", "new")]
+    orders = [tab.order for tab in tabs]
+    assert (listed(pair["new"]), sorted(listed(pair["old"]))) == (orders, sorted(orders))
+    for tab in tabs[1:]:
+        await tab.answer(pair[first])
+    assert listed(pair[second]) == orders[:1]
+
+
+@only_durable
 @each_kind
 @each_way
 async def test_a_fork_shares_its_claim_across_versions(shop, pair, http, kind, first, second):
