@@ -20,6 +20,7 @@ THREADS_PER_FUNCTION = 256
 STALL_SECONDS = 0.25
 
 log = logging.getLogger("agui.agent")
+_hooks_on_threads = contextvars.ContextVar("agui_hooks_on_threads", default=False)
 _stallers: set[object] = set()
 _allowances: WeakValueDictionary[Hashable, asyncio.Semaphore] = WeakValueDictionary()
 
@@ -28,8 +29,23 @@ async def awaited(value: T | Awaitable[T]) -> T:
     return await value if inspect.isawaitable(value) else value
 
 
-async def call_on_loop(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """For hooks and rules, which may count on the loop's thread. One that holds it up is named in the log, once."""
+def place_sync_hooks(*, on_threads: bool) -> None:
+    """For this task, and those that it starts."""
+    if _hooks_on_threads.get() != on_threads:
+        _hooks_on_threads.set(on_threads)
+
+
+def background_context() -> contextvars.Context:
+    """For a task that calls hooks, and outlives the request that starts it. It keeps nothing else of that request."""
+    context = contextvars.Context()
+    context.run(place_sync_hooks, on_threads=_hooks_on_threads.get())
+    return context
+
+
+async def call_hook(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Hooks and rules may count on the loop's thread, unless placed elsewhere. One that holds it up is named, once."""
+    if _hooks_on_threads.get():
+        return await call_off_loop(function, *args, **kwargs)
     began = time.monotonic()
     try:
         value = function(*args, **kwargs)
@@ -37,7 +53,7 @@ async def call_on_loop(function: Callable[..., Any], /, *args: Any, **kwargs: An
         if (took := time.monotonic() - began) > STALL_SECONDS and (key := _name_of(function)) not in _stallers:
             _stallers.add(key)
             name = getattr(function, "__qualname__", type(function).__qualname__)
-            log.warning("%s held up every caller for %.1f s. Make it async, and use asyncio.to_thread.", name, took)
+            log.warning("%s held up every caller for %.1f s. Make it async, or set AGUI_SYNC_HOOKS=thread.", name, took)
     return await awaited(value)
 
 

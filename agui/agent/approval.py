@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Any, Literal, TypeGuard, get_origin
 
-from agui._calling import call_on_loop
+from agui._calling import call_hook
 from agui.agent.functions import signature_of
 from agui.interrupts.pause import MAX_LIFETIME
 from agui.protocol.wire import Schema
@@ -143,7 +143,7 @@ class Rule:
         declared = {name: arguments.get(name, default) for name, default in self._defaults.items()}
         values = {**arguments, "args": dict(arguments), **declared, **extras}
         sources = {name: name for name in arguments if self._wants_all} | self._sources
-        return await call_on_loop(self._function, **{name: values[source] for name, source in sources.items()})
+        return await call_hook(self._function, **{name: values[source] for name, source in sources.items()})
 
 
 def _named_by(function: Callable[..., Any], extra: str) -> dict[str, Schema]:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from agui._calling import call_on_loop
+from agui._calling import call_hook
 from agui.agent.context import Context, OutsideRun
 from agui.agent.definition import Definition
 from agui.agent.tools import RESERVED_PREFIX, DeclaredTool, Tool
@@ -133,7 +133,7 @@ async def _resolve(agent: Definition, ctx: Context) -> Kit:
 
 async def _is_enabled(tool: Tool, ctx: Context) -> bool | None:
     try:
-        return bool(await call_on_loop(tool.enabled, ctx) if callable(tool.enabled) else tool.enabled)
+        return bool(await call_hook(tool.enabled, ctx) if callable(tool.enabled) else tool.enabled)
     except Exception:
         log.exception("the enabled rule of the tool %s raised", tool.name)
         return None

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
-from agui._calling import call_on_loop
+from agui._calling import call_hook
 from agui.agent.context import Context
 from agui.agent.values import describe_faults
 from agui.interrupts.refusal import RunFailure
@@ -126,7 +126,7 @@ async def judge_reply(hooks: Sequence[Hook], ctx: Context, reply: ModelReply, *,
 async def call_developer(function: Callable[..., Any], *args: Any) -> Any:
     """Call a hook, or a function that gives instructions or limits."""
     try:
-        return await call_on_loop(function, *args)
+        return await call_hook(function, *args)
     except RunFailure:
         raise
     except Exception as error:

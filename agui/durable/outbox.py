@@ -10,9 +10,9 @@ import secrets
 import time
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
-from contextvars import Context
 from dataclasses import dataclass, field
 
+from agui._calling import background_context
 from agui.durable import records
 from agui.interrupts.hashing import digest
 from agui.interrupts.pause import now_micros
@@ -78,7 +78,7 @@ class Outbox:
             self._agents = set(map(_tag, agents))
             for queue in self._queues:
                 queue.busy.clear()
-            self._polling = asyncio.create_task(self._poll(), context=Context())
+            self._polling = asyncio.create_task(self._poll(), context=background_context())
 
     async def close(self, patience: float) -> None:
         """What is due gets one last try. The rest waits in the store."""

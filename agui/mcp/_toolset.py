@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 import mcp_types as types
 from mcp import StdioServerParameters
 
-from agui._calling import call_on_loop
+from agui._calling import call_hook
 from agui.agent.approval import Approval, ApprovalMap
 from agui.agent.context import Context
 from agui.agent.policy import ApprovalPolicy
@@ -114,7 +114,9 @@ class MCP(Toolset):
     def _identity(self) -> str:
         return self._id
 
-    def _policies(self) -> Iterable[Policy]:
+    def _policies(self, tool: str | None) -> Iterable[Policy]:
+        if known := next((item for item in self._built[1] if item.name == tool), None):
+            return [known.policy] if known.policy else []
         return [
             ApprovalPolicy(approval, tool=pattern)
             for pattern, approval in self._given.items()
@@ -172,7 +174,7 @@ class MCP(Toolset):
         return await call.run()
 
     async def _headers_for(self, ctx: Context) -> Mapping[str, str]:
-        return dict(await call_on_loop(self._headers, ctx)) if callable(self._headers) else self._headers
+        return dict(await call_hook(self._headers, ctx)) if callable(self._headers) else self._headers
 
 
 class _ServerTool(Tool):

@@ -11,6 +11,7 @@ from starlette.responses import Response
 from starlette.routing import BaseRoute, Route, Router
 from starlette.types import Receive, Scope, Send
 
+from agui._calling import place_sync_hooks
 from agui._servable import Servable
 from agui.agent.agent import Agent
 from agui.protocol.wire import JsonObject, RunInput
@@ -95,6 +96,7 @@ class Server:
         max_body_bytes: int | None = None,
         max_runs: int | None = None,
         max_runs_per_caller: int | None = None,
+        sync_hooks: Literal["loop", "thread"] | None = None,
         keep_alive: float | None = None,
         client_timeout: float | None = None,
         shutdown_grace: float | None = None,
@@ -130,6 +132,7 @@ class Server:
             max_body_bytes=max_body_bytes,
             max_runs=max_runs,
             max_runs_per_caller=max_runs_per_caller,
+            sync_hooks=sync_hooks,
             keep_alive=keep_alive,
             client_timeout=client_timeout,
             shutdown_grace=shutdown_grace,
@@ -208,10 +211,14 @@ class Server:
             except StoreError as error:
                 # Not fatal: a store that is still starting must not keep its replicas down.
                 logger.warning("AGUI_STORE is not available, so no pause can be answered until it is: %s", error)
-        if self._durable:
-            self._durable.start(self._sources)
+        self._begin_work()
         yield
         await self.close()
+
+    def _begin_work(self) -> None:
+        place_sync_hooks(on_threads=self._settings.sync_hooks == "thread")
+        if self._durable:
+            self._durable.start(self._sources)
 
     def _routes(self) -> list[BaseRoute]:
         routes: list[BaseRoute] = [
@@ -279,8 +286,7 @@ class Server:
             await error_reply(error)(scope, receive, send)
 
     async def _answer(self, request: Request, handler: Handler, caller: Caller | None = None) -> Response:
-        if self._durable:
-            self._durable.start(self._sources)  # A mounted server has no lifespan.
+        self._begin_work()  # A mounted server has no lifespan.
         try:
             browsers.refuse_cross_site(request, self._settings)
             return await handler(request, caller or await self._identify(request))

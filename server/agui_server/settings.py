@@ -114,6 +114,7 @@ class Settings(DurableSettings):
     max_body_bytes: int = setting(_count, 20 * 1024 * 1024)
     max_runs: int = setting(_count, 10_000)
     max_runs_per_caller: int | None = setting(_count, None)
+    sync_hooks: str = setting(as_one_of("loop", "thread"), "loop")
     keep_alive: float = setting(as_seconds, 15.0)
     client_timeout: float = setting(as_seconds, 30.0)
     shutdown_grace: float = setting(as_seconds, 25.0)

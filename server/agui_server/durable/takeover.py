@@ -5,8 +5,8 @@ import logging
 import secrets
 from collections.abc import Mapping
 from contextlib import suppress
-from contextvars import Context
 
+from agui._calling import background_context
 from agui.durable.accepted import Accepted, AcceptedAnswers
 from agui.durable.history import Stored
 from agui.durable.inbox import Inbox, LoadCaller
@@ -35,7 +35,7 @@ class Takeover:
     def start(self, sources: Mapping[str, Source]) -> None:
         self._sources = sources
         if self._watching is None or self._watching.done() or self._watching.get_loop().is_closed():
-            self._watching = asyncio.create_task(self._watch(), context=Context())
+            self._watching = asyncio.create_task(self._watch(), context=background_context())
 
     async def stop(self) -> None:
         watching, self._watching = self._watching, None
