@@ -191,7 +191,10 @@ async def granting(source: Source, run: Run) -> Change:
     """The grants that a run's answers ask for."""
     change = Change()
     for answer in filter(_approves, run.answers):
-        if answer.remember is True and (policy := source.policy(answer.pause)) and policy.remember:
+        policy = source.policy(answer.pause) if answer.remember is True else None
+        # A fork shares its ballot, so the last vote may come in another thread than the one that was meant.
+        is_here = answer.votes[-1].thread == run.thread_id
+        if policy and (policy.remember == "caller" or (policy.remember and is_here)):
             change |= await run.grants.making(policy)
     return change
 
