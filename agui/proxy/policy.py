@@ -12,7 +12,8 @@ from agui.interrupts.pause import Call, Pause
 from agui.interrupts.refusal import RunFailure
 from agui.interrupts.schemas import shape_digest
 from agui.protocol import codec
-from agui.runtime.run import Caller
+from agui.protocol.wire import Schema
+from agui.runtime.run import Caller, Run
 
 logger = logging.getLogger("agui.proxy")
 
@@ -60,7 +61,7 @@ class Policies:
         lifetimes = [policy.expires_in for tool in tools if (policy := self.find(tool))]
         return min((seconds for seconds in (*lifetimes, limit) if seconds is not None), default=None)
 
-    async def applied(self, pause: Pause, held: Sequence[Call], caller: Caller) -> Pause:
+    async def applied(self, pause: Pause, held: Sequence[Call], run: Run) -> Pause:
         """The upstream's pause under the rule for its call. A question may stand before any held one too."""
         guards = self._guards(pause, held)
         calls = [pause.call, *guards] if pause.call and self.find(pause.call.name) else guards
@@ -74,8 +75,8 @@ class Policies:
                 raise Ungated(self._agent, counted.name, "its pause is a question, for which votes cannot be counted")
             return replace(pause, private=private | {"guards": [list(call) for call in guards]})
         if (approval := self._map.find(policy.tool)) and approval.message is not None:
-            prompt = replace(prompt, message=await policy.describe(pause.shown_arguments, caller))
-        version = shape_digest(prompt.input_schema)  # A grant is bound to it.
+            prompt = replace(prompt, message=await policy.describe(pause.shown_arguments, run.caller))
+        version = shape_digest((await tool_schemas(run)).get(policy.tool, prompt.input_schema))  # It binds a grant.
         prompt = prompt if policy.editable else replace(prompt, input_schema=None)
         return replace(pause, prompt=prompt, private=private, version=version)
 
@@ -93,6 +94,15 @@ class Policies:
         if not ruled:
             return answerer.id == requester.id
         return all([not one.counts and await one.permits(call.arguments, requester, answerer) for call, one in ruled])
+
+
+async def tool_schemas(run: Run) -> dict[str, Schema]:
+    """For a source in this process to fill in, since an interrupt need not tell what arguments its tool takes."""
+
+    async def none_yet() -> dict[str, Schema]:
+        return {}
+
+    return await run.resources.once(tool_schemas, none_yet)
 
 
 def guarded_by(pause: Pause) -> list[Call]:

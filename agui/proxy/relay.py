@@ -378,7 +378,7 @@ class Relay:
         pending_calls = [tracked.call for tracked in clients]
         held = [tracked.call for tracked in others if tracked not in clients]
         if policies.configured:
-            raised.pauses = [await policies.applied(pause, held, self._run.caller) for pause in raised.pauses]
+            raised.pauses = [await policies.applied(pause, held, self._run) for pause in raised.pauses]
         carry = {"v": CARRY_VERSION, "thread": request["threadId"], "run": request["runId"]}
         carry |= {"pause": raised.identity, "generation": raised.generation}
         if request["threadId"] == self._thread.id:

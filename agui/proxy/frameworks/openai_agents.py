@@ -31,7 +31,7 @@ from agui.proxy.frameworks.adapter_events import AGENT_FAILED
 from agui.proxy.frameworks.openai_agents_tree import Tree, family, unstoppable
 from agui.proxy.frameworks.openai_agents_wire import StreamTranslator, input_content, input_items, result_of
 from agui.proxy.history import UNKNOWN_OUTCOME
-from agui.proxy.policy import Approvals, Policies
+from agui.proxy.policy import Approvals, Policies, tool_schemas
 from agui.proxy.upstream import Upstream
 from agui.runtime.run import Caller
 from agui.stores.base import Entry, StoreError
@@ -109,6 +109,7 @@ class OpenAIAgentsSource(Upstream):
                     saved["inner"].append(item.call_id)
                     yield events
             key = await _save(result, saved | {"asked": [at for at, _ in asked]}, run, self._lifetime)
+            (await tool_schemas(run)).update(tools.schemas(waiting))
             interrupts = [_interrupt(f"{key}:{at}", item, tools.editable(item)) for at, item in asked]
             finished["outcome"] = {"type": "interrupt", "interrupts": interrupts}
         yield [finished]
@@ -143,6 +144,9 @@ class _Tools:
         """Guardrails judge the model's arguments, so an edit would get past them."""
         tool = self._find(item)
         return None if tool is None or tool.tool_input_guardrails else tool
+
+    def schemas(self, items: list[ToolApprovalItem]) -> dict[str, JsonObject]:
+        return {tool.name: tool.params_json_schema for item in items if (tool := self._find(item))}
 
     def _find(self, item: ToolApprovalItem) -> FunctionTool | None:
         return self._given.get((id(item.agent), item.qualified_name or "")) if item.tool_origin else None

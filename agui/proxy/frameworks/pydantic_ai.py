@@ -19,7 +19,7 @@ from agui.interrupts.pause import Call
 from agui.protocol import codec
 from agui.protocol.wire import JsonObject
 from agui.proxy.frameworks.adapter_events import in_wire_form
-from agui.proxy.policy import Approvals, Policies, Ungated
+from agui.proxy.policy import Approvals, Policies, Ungated, tool_schemas
 from agui.proxy.quirks.pydantic_ai import approved_calls, is_providers
 from agui.proxy.upstream import Upstream
 
@@ -35,6 +35,10 @@ class _Gate(AbstractCapability[Any]):
     run: "Run"
     approved: set[str]
     failure: Ungated | None = None
+
+    async def prepare_tools(self, ctx: RunContext[Any], tool_defs: list[ToolDefinition]) -> list[ToolDefinition]:
+        (await tool_schemas(self.run)).update({tool.name: tool.parameters_json_schema for tool in tool_defs})
+        return tool_defs
 
     async def before_tool_execute(
         self, ctx: RunContext[Any], *, call: ToolCallPart, tool_def: ToolDefinition, args: dict[str, Any]
