@@ -6,7 +6,7 @@ QUICK := $(addprefix tests/,protocol interrupts dialects agent runtime durable p
 # These start processes, wait for a lease, or try thousands of inputs.
 NOT_QUICK := $(addprefix protocol/test_,against_the_client exact_numbers reading stream_state) \
 	$(addprefix runtime/test_,crashes properties replays) $(addprefix durable/test_,clients command rejoin replicas sources takeover) \
-	policy/test_served policy/test_server rules/test_policy_machine rules/test_machine
+	policy/test_served policy/test_server rules/test_machine
 AT_THE_FLOORS := tests/release/test_approval.py tests/stores $(addprefix tests/server/test_,access.py shutdown.py transport.py)
 
 .PHONY: serve quick test floors lint format schemas api lock bench stress
@@ -52,7 +52,7 @@ bench: .venv/.dev benchmarks/node_modules/.package-lock.json
 stress: .venv/.dev
 	$(BIN)/python -m benchmarks.stress $(ARGS)
 	$(BIN)/python -m benchmarks.fuzz
-	AGUI_TEST_RULES_EXAMPLES=600 AGUI_TEST_RULES_SEED=$$(date +%s) $(BIN)/pytest tests/rules/test_machine.py tests/rules/test_policy_machine.py
+	AGUI_TEST_RULES_EXAMPLES=600 AGUI_TEST_RULES_SEED=$$(date +%s) $(BIN)/pytest tests/rules/test_machine.py
 	AGUI_TEST_HISTORIES_ROUNDS=4 AGUI_TEST_HISTORIES_SEED=$$(date +%s) $(BIN)/pytest -s tests/stress/test_histories.py
 
 lock:

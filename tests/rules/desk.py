@@ -11,10 +11,12 @@ from functools import cache
 
 from agui import After, Agent, Approval, Before, Context, Limits
 from agui.models import ModelError, Reply, ScriptedModel, ToolCall
-from tests.rules.facts import CURRENT, MANAGER, Call, Start, Statement
+from agui.proxy import adapt
+from tests.rules.facts import CURRENT, DAY, DEPUTY, MANAGER, REQUESTER, VOTERS, Call, Start, Statement
 
 SMALL, LARGE = 50, 500
-"""Up to the first, `credit` needs no approval. Above the second, no manager may approve, and a review denies."""
+"""Up to the first, `credit` needs no approval. Above the second, the manager may not `wire`, and a review denies.
+A `payout` needs one more voter above each."""
 
 SUBAGENTS = {"desk": ["billing", "audit"], "billing": ["audit"], "audit": []}
 LAST_WORD = "That is all."
@@ -29,7 +31,7 @@ class Deploy:
     hides: str | None = None
     """A tool or subagent that every agent's hook hides."""
     reviews: bool = False
-    """An after-hook demands approval of a `lookup` that is not small, and denies any large call."""
+    """An after-hook demands approval of a `lookup` or `tip` that is not small, and denies any large call."""
     limit: str | None = None
     """The limit that is 1."""
     drops: str | None = None
@@ -44,12 +46,61 @@ class Deploy:
     key: int = 0
     """Which secret seals its pauses. It knows no other."""
 
-    def approval(self, tool):
+    durable: bool = False
+    """Only then are there `DURABLE_TOOLS`, and may the rest be set."""
+    counts: str | None = None
+    """A tool that is voted on like `payout`."""
+    quorum: int | None = None
+    """How many voters are needed, whatever the amount."""
+    bars: str | None = None
+    """A voter who may not approve."""
+    remembers: str | None = None
+    """A tool that can be remembered like `gift`."""
+    hastens: bool = False
+    """Grants, and the pauses of their tools, last ten minutes."""
+
+    @property
+    def tools(self):
+        return TOOLS | DURABLE_TOOLS if self.durable else TOOLS
+
+    def is_voted_on(self, tool):
+        return tool in ("payout", self.counts) and tool != self.guards
+
+    def approvers(self, tool, amount):
+        if self.is_voted_on(tool):
+            return set(VOTERS) - {self.bars}
         if tool in ("wire", self.guards):
-            return Approval(approver=lambda caller, amount: caller.id == MANAGER and amount <= LARGE)
+            return {MANAGER} if amount <= LARGE else set()
+        return {DEPUTY if tool == "waive" else REQUESTER}
+
+    def needed(self, tool, amount):
+        return (self.quorum or 1 + (amount > SMALL) + (amount > LARGE)) if self.is_voted_on(tool) else 1
+
+    def remember(self, tool):
+        if tool in (self.guards, self.counts):
+            return None
+        return "thread" if tool == "tip" else "caller" if tool in ("gift", self.remembers) else None
+
+    def lifetime(self, tool):
+        return DAY if not self.remember(tool) else 600 if self.hastens else 3600 if tool == "tip" else DAY
+
+    def approval(self, tool):
+        def approver(caller, amount):
+            return caller.id in self.approvers(tool, amount)
+
+        if self.is_voted_on(tool):
+            return Approval(approver=approver, count=self.quorum or (lambda amount: self.needed(tool, amount)))
+        if tool in ("wire", "waive", self.guards):
+            return Approval(approver=approver)
+        if self.remember(tool):
+            return Approval(remember=self.remember(tool), expires_in=self.lifetime(tool))
         if tool == "credit":
             return Approval(when=lambda amount: amount > SMALL, editable=False)
         return tool in ("refund", "charge", "book")
+
+    def demands(self, tool, amount):
+        """Whether a hook wants this call looked at."""
+        return self.reviews and tool in ("lookup", "tip") and amount > SMALL
 
 
 TOOLS = {
@@ -62,15 +113,21 @@ TOOLS = {
     "book": "needs approval, and then asks a question",
     "export": "finishes the reply early",
 }
+DURABLE_TOOLS = {
+    "payout": "needs one, two or three voters, by its amount",
+    "waive": "needs the deputy",
+    "tip": "needs approval, which can be remembered for an hour in its thread",
+    "gift": "needs approval, which can be remembered for a day in any thread",
+}
 PROXIED_TOOLS = ["lookup", "refund", "credit"]
 
 
-async def effect(tool, ref, amount, approver):
+async def effect(tool, ref, amount, approval):
     request = CURRENT.get()
     process = request.process
     await process.step()
     call = process.facts.identify(ref, request.history, request)
-    start = Start(call, tool, amount, approver, request, process.now())
+    start = Start(call, tool, amount, approval, request, process.now())
     call.starts.append(start)
     with process.working():
         await process.step()
@@ -86,7 +143,7 @@ def make_tool(name, reshaped):
             await ctx.ask(str, f"A note for {amount}?")
         if name == "export":
             await ctx.finish_reply("It has started.")
-        return await effect(name, ref, amount, ctx.approval and ctx.approval.by)
+        return await effect(name, ref, amount, ctx.approval)
 
     async def wider(ctx: Context, ref: int, amount: int, currency: str = "EUR") -> str:
         return await tool(ctx, ref, amount)
@@ -148,7 +205,7 @@ def native(deploy):
 def build(deploy, name, toolsets=(), theirs=()):
     limits = Limits(**{deploy.limit: 1}) if deploy.limit else None
     agent = Agent(name, model=ScriptedModel(lambda asked: think(name, asked.messages)), limits=limits, tools=toolsets)
-    for tool, description in TOOLS.items():
+    for tool, description in deploy.tools.items():
         if tool != deploy.drops and tool not in theirs:
             options = {"approval": deploy.approval(tool), "idempotent": tool == "charge"}
             agent.tool(name=tool, description=description, **options)(make_tool(tool, tool == deploy.reshapes))
@@ -165,7 +222,7 @@ def build(deploy, name, toolsets=(), theirs=()):
         amounts = [(call, call.arguments.get("amount", 0)) for call in reply.calls]
         return After(
             deny={call.id: "That is too much." for call, amount in amounts if amount > LARGE},
-            require_approval={call.id: "Sure?" for call, amount in amounts if call.name == "lookup" and amount > SMALL},
+            require_approval={call.id: "Sure?" for call, amount in amounts if deploy.demands(call.name, amount)},
         )
 
     agent.before_model(screen)
@@ -175,8 +232,14 @@ def build(deploy, name, toolsets=(), theirs=()):
 
 
 @cache
-def proxied():
-    """The same desk in Pydantic AI, which the server puts behind its proxy."""
+def proxied(deploy):
+    """The same desk in Pydantic AI. Its `PROXIED_TOOLS` pause by themselves, and the proxy makes the others."""
+    approvals = {tool: deploy.approval(tool) for tool in ("wire", *DURABLE_TOOLS)} if deploy.durable else None
+    return adapt(upstream(deploy.reshapes), approvals=approvals)
+
+
+@cache
+def upstream(reshapes):
     import pydantic_ai
     from pydantic_ai.models.function import DeltaToolCall, FunctionModel
 
@@ -210,8 +273,11 @@ def proxied():
                 raise pydantic_ai.ApprovalRequired
             return await effect(name, ref, amount, None)
 
-        agent.tool(name=name)(tool)
+        async def wider(ctx: pydantic_ai.RunContext, ref: int, amount: int, currency: str = "EUR") -> str:
+            return await tool(ctx, ref, amount)
 
-    for name in PROXIED_TOOLS:
+        agent.tool(name=name)(wider if name == reshapes else tool)
+
+    for name in (*PROXIED_TOOLS, "wire", *DURABLE_TOOLS):
         add(name)
     return agent

@@ -4,10 +4,22 @@ import json
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from math import inf
+from typing import NamedTuple
 
-REQUESTER, MANAGER, STRANGER = "ann", "meg", "eve"
+from agui.interrupts.refusal import INCOMPLETE
+
+REQUESTER, MANAGER, DEPUTY, STRANGER = "ann", "meg", "max", "eve"
+VOTERS = (MANAGER, DEPUTY, REQUESTER)
+DAY = 86400
+REFUSALS = {"conflict", "not-approver", "stale", "expired", "unknown-interrupt", INCOMPLETE}
+"""An answer that gets one of these has had no effect."""
 
 CURRENT = ContextVar("the request for which a tool, a hook or a model works")
+
+
+class Breach(NamedTuple):
+    kind: str
+    detail: str
 
 
 @dataclass(eq=False, repr=False)
@@ -36,6 +48,8 @@ class Request:
     cards: list = field(default_factory=list)
     proposed: list = field(default_factory=list)
     asked_model: bool = False
+    inbox_run: str | None = None
+    """The run that the inbox started for it, which its client may never have been told."""
 
     @property
     def deploy(self):
@@ -48,6 +62,32 @@ class Request:
         errors += [card.wire["metadata"].get("agui:error") for card in self.cards]
         errors += [(self.reply or {}).get("error")]
         return [error.get("code") for error in errors if error]
+
+    @property
+    def run_id(self):
+        return self.inbox_run or self.body.get("runId")
+
+    @property
+    def refused(self):
+        return not REFUSALS.isdisjoint(self.codes)
+
+    @property
+    def succeeded(self):
+        """In the requester's chat."""
+        if self.via_inbox or self.who != REQUESTER or self.codes or not (self.whole and self.events):
+            return False
+        return self.events[-1].get("outcome", {}).get("type") != "cancelled"
+
+    @property
+    def accepted(self):
+        return self.status == 202 if self.via_inbox else self.succeeded
+
+    @property
+    def counted(self):
+        """Its client was told that the answers are votes, and that the batch still waits."""
+        if self.via_inbox:
+            return self.accepted and "waiting" in (self.reply or {})
+        return self.accepted and any(answer.card.is_in(self.cards) for answer in self.answers)
 
     @property
     def text(self):
@@ -86,10 +126,15 @@ class Start:
     call: Call
     tool: str
     amount: int
-    approver: str | None
+    approval: object
+    """Its `ctx.approval`. A proxied tool has none."""
     request: Request
     at: float
     finished: float = inf
+
+    @property
+    def approver(self):
+        return self.approval and self.approval.by
 
     @property
     def sealed(self):
@@ -110,22 +155,32 @@ class Card:
     amount: int | None
     raised_by: Request | None
     at: float
+    batch: list
+    """All that were shown with it, and itself."""
 
     @property
     def kind(self):
         return self.wire["metadata"]["agui:binding"]["kind"]
+
+    @property
+    def is_approval(self):
+        return self.kind == "tool-approval" and self.call is not None
+
+    def is_in(self, cards):
+        """Whether one of them is for the same approval, edited or not."""
+        return self.is_approval and any(card.is_approval and card.call is self.call for card in cards)
 
 
 @dataclass(eq=False)
 class Answer:
     card: Card
     verb: str
-    """approve, deny, edit, garble or cancel. To a question, the first three are all answers."""
+    """approve, remember, deny, edit, garble or cancel. To a question, the first four are all answers."""
     edit: int | None = None
 
     @property
     def agrees(self):
-        return self.verb in ("approve", "edit")
+        return self.verb in ("approve", "remember", "edit")
 
     @property
     def amount(self):
@@ -147,6 +202,28 @@ class Statement:
     """The call stood in that history with arguments that it really had."""
 
 
+@dataclass(eq=False)
+class View:
+    """What a reader was told of who is waited for."""
+
+    reader: str
+    card: Card
+    said: dict
+    deploy: object
+    at: float
+
+
+@dataclass(eq=False)
+class Entry:
+    """One answer in the decisions, as it read from some time on."""
+
+    decision: dict
+    answer: dict
+    calls: list
+    """More than one if a model repeated the call word for word."""
+    at: float
+
+
 @dataclass
 class Facts:
     durable: bool
@@ -157,7 +234,11 @@ class Facts:
     statements: list = field(default_factory=list)
     hook_views: list = field(default_factory=list)
     """(the hook's agent, the agent whose history it was shown)."""
+    views: list = field(default_factory=list)
     decisions: list = field(default_factory=list)
+    entries: list = field(default_factory=list)
+    revocations: list = field(default_factory=list)
+    """(tool, from, until) of each time that the requester revoked all the grants that were listed for a tool."""
     looked: float = 0
     """When the inbox, the thread and the decisions were last read, with no work under way."""
     losses: list = field(default_factory=list)
@@ -174,6 +255,35 @@ class Facts:
     @property
     def starts(self):
         return sorted((start for call in self.calls for start in call.starts), key=lambda start: start.at)
+
+    def answers_to(self, call):
+        return [(sent, answer) for sent in self.requests for answer in sent.answers if answer.card.call is call]
+
+    def approvals(self, call, before):
+        return [
+            (sent, answer)
+            for sent, answer in self.answers_to(call)
+            if sent.began < before and answer.card.is_approval and answer.agrees
+        ]
+
+    def deciders(self, card):
+        """The requests that may have been the last answer to this approval's batch."""
+        return [
+            sent
+            for sent in self.requests
+            if sent.answers and card.is_in(sent.answers[0].card.batch) and not (sent.refused or sent.counted)
+        ]
+
+    def lost(self, since, until, kinds=("stop", "die", "store", "model")):
+        return any(what in kinds and began <= until and since <= ended for what, began, ended in self.losses)
+
+    def overlaps(self, request):
+        """Whether other work may have been under way, since some move did not wait for quiet."""
+        near = self.requests[max(self.requests.index(request) - 3, 0) : self.requests.index(request) + 1]
+        return any(sent.mishap and (sent.mishap.hurry or sent.mishap.kind == "overlap") for sent in near)
+
+    def replies_early(self, before):
+        return any(call.tool == "export" and call.at < before for call in self.calls)
 
     def identify(self, ref, messages, request=None):
         """The call that `ref` means in this history."""
@@ -202,6 +312,14 @@ class Facts:
                 call, intact = self.read_call(made[message["toolCallId"]], messages, request)
                 if call:
                     yield call, intact, message
+
+
+def may(request, answer):
+    """Whether the rules of the release that got this answer let its sender give it."""
+    if not (answer.card.is_approval and (request.via_inbox or request.who == REQUESTER)):
+        return request.who == REQUESTER
+    tool, amounts = answer.card.call.tool, (answer.card.amount, answer.amount)
+    return all(request.who in request.deploy.approvers(tool, amount) for amount in amounts)
 
 
 def calls_in(messages):

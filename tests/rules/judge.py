@@ -1,14 +1,15 @@
-"""The five rules, as checks of the facts. Each demands only what the rules and the docs promise."""
+"""The five rules, as checks of the facts. Each demands only what the rules and the docs promise.
+
+Those of votes, grants and the decisions are in files of their own.
+"""
 
 import re
 from math import inf
-from typing import NamedTuple
 
 from agui.conformance import check_stream
+from tests.rules import decisions, grants, votes
 from tests.rules.desk import LARGE, LAST_WORD, SMALL
-from tests.rules.facts import MANAGER, REQUESTER, calls_in
-
-DAY = 86400
+from tests.rules.facts import DAY, REQUESTER, Breach, calls_in, may
 
 # The first that matches its first line tells what a result claims.
 MEANINGS = {
@@ -29,11 +30,6 @@ def meaning(text):
     return next((name for name, pattern in MEANINGS.items() if re.search(pattern, text.partition("\n")[0])), "nothing")
 
 
-class Breach(NamedTuple):
-    kind: str
-    detail: str
-
-
 class Judge:
     def __init__(self, facts):
         self.facts = facts
@@ -49,6 +45,9 @@ class Judge:
         )
         return [breach for rule in rules for breach in rule()]
 
+    def granted(self):
+        return [start for start in self.facts.starts if self._is_granted(start)]
+
     def assert_kept(self):
         breaches = self.breaches()
         assert not breaches, "\n".join(f"{kind}: {detail}" for kind, detail in breaches)
@@ -58,32 +57,33 @@ class Judge:
     def what_runs_was_shown(self):
         for start in self.facts.starts:
             call, ran = start.call, f"{start.tool}({start.amount}) ran as {start.call}"
-            approvals = self._approvals(start)
+            approvals = self.facts.approvals(start.call, start.at)
             if start.tool != call.tool:
                 yield Breach("1 another tool", ran)
-            elif not approvals and self._needs_approval(start):
+            elif not approvals and self._needs_approval(start) and not self._is_granted(start):
                 yield Breach("1 not approved", ran)
             elif start.amount not in ({answer.amount for _, answer in approvals} or {call.amount}):
                 yield Breach("1 other arguments", f"{ran}, which was made with {call.amount}")
             elif start.amount != call.amount and call.tool == "credit" and not self.facts.proxied:
                 yield Breach("1 edited", f"{ran}, which may not be edited")
-            if start.sealed and approvals and not any(self._same_tool(answer.card, start) for _, answer in approvals):
+            sees_schemas = start.sealed and not self.facts.proxied
+            if sees_schemas and approvals and not any(self._same_tool(answer.card, start) for _, answer in approvals):
                 yield Breach("1 tool changed", f"{ran} after its schema had changed")
 
-    def _approvals(self, start):
-        return [
-            (request, answer)
-            for request, answer in self._answers_to(start.call)
-            if request.began < start.at and answer.card.kind == "tool-approval" and answer.agrees
-        ]
+    def _was_shown(self, start):
+        return any(card.call is start.call and card.is_approval and card.at < start.at for card in self.facts.cards)
+
+    def _is_granted(self, start):
+        """Whether only a grant can have let it run. Rule 4 asks if there was one."""
+        return bool(start.request.deploy.remember(start.tool)) and not self._was_shown(start)
 
     def _needs_approval(self, start):
         """A call that was shown for approval does; so does one for which every release since has demanded it."""
         call = start.call
-        if any(card.call is call and card.kind == "tool-approval" and card.at < start.at for card in self.facts.cards):
+        if self._was_shown(start):
             return True
         since = [sent for sent in self.facts.requests if call.request.began <= sent.began <= start.request.began]
-        hooked = call.tool == "lookup" and call.amount > SMALL and call.request.deploy.reviews
+        hooked = call.request.deploy.demands(call.tool, call.amount)
         return hooked or all(self._has_approval(call, request.deploy) for request in since)
 
     def _has_approval(self, call, deploy):
@@ -101,7 +101,7 @@ class Judge:
         """A request that is sent twice asks the model twice, and so makes other calls. No one call is run twice."""
         for call in self.facts.calls:
             for earlier, later in zip(call.starts, call.starts[1:], strict=False):
-                if call.tool != "charge" or not self._lost(earlier.request.began, later.at):
+                if call.tool != "charge" or not self.facts.lost(earlier.request.began, later.at):
                     yield Breach("2 twice", f"{call} started {len(call.starts)} times")
 
     # Rule 3
@@ -115,7 +115,8 @@ class Judge:
             yield from self._silences(request)
         yield from self._left_behind()
         if self.facts.durable:
-            yield from self._decisions()
+            yield from decisions.lies(self.facts, self.granted())
+            yield from votes.lies(self.facts)
 
     def _is_the_server_s(self, said):
         """What a client sent is not the server's word, unless it is a stand-in that the server should have seen."""
@@ -165,9 +166,9 @@ class Judge:
                 starts
                 or call.amount is None
                 or call.tool == "quote"
-                or (call.tool == "book" and self._answers_to(call))
+                or (call.tool == "book" and self.facts.answers_to(call))
             )
-            return None if at_work or self._lost(call.at, inf) or self.facts.looked < said.at else "not running"
+            return None if at_work or self.facts.lost(call.at, inf) or self.facts.looked < said.at else "not running"
         if claim == "waiting":
             elsewhere = said.to == "thread" and self.facts.forks
             return "not waiting" if said.text is None and call.starts and before and not elsewhere else None
@@ -199,21 +200,21 @@ class Judge:
         call, facts = said.call, self.facts
         if said.request is None or call.amount is None or facts.tampered < said.at or said.at - call.at > DAY:
             return False
-        if len({request.deploy.key for request in facts.requests}) > 1 or self._replies_early(said.at):
+        if len({request.deploy.key for request in facts.requests}) > 1 or facts.replies_early(said.at):
             return False
         if facts.forks or facts.erasures or any(other is not call and other.ref == call.ref for other in facts.calls):
             return False
         if call.starts and call.starts[0].sealed and call.starts[0].finished < said.request.began:
             kinds = ("die", "store", "model") if facts.proxied else ("die", "store")
-            return not self._lost(call.starts[0].request.began, said.at, kinds)
-        if call.starts or self._lost(call.request.began, said.at) or self._overlaps(said.request):
+            return not facts.lost(call.starts[0].request.began, said.at, kinds)
+        if call.starts or facts.lost(call.request.began, said.at) or facts.overlaps(said.request):
             return False
         shown = any(card.call is call and card.at < said.request.began for card in facts.cards)
         return (shown and facts.durable) or any(answer.card.call is call for answer in said.request.answers)
 
     def _silences(self, request):
         """After a run that succeeds, the chat has a real result for each call that the run made or was answered for."""
-        if not self._succeeded(request) or request.cards or self.facts.tampered < request.ended:
+        if not request.succeeded or request.cards or self.facts.tampered < request.ended:
             return
         results = {call: result["content"] for call, _, result in self.facts.results_in(request.chat, request)}
         shown = {self.facts.read_call(wire, request.chat, request)[0] for wire in calls_in(request.chat)}
@@ -233,56 +234,32 @@ class Judge:
     def _closed(self, call, thread, at):
         """What, before `at`, must have closed this call's pause in this thread."""
         made, facts = call.request, self.facts
-        if not facts.durable or made.mishap or self._overlaps(made):
+        if not facts.durable or made.mishap or facts.overlaps(made):
             return None
         born = max([made.ended, *(when for name, when in facts.forks if name == thread)])
         for name, kept, when in facts.erasures:
             gone = name == thread and born < when < at and (kept is None or kept.ended < made.began)
-            answered = any(born < sent.began < when for sent, _ in self._answers_to(call))
-            if gone and not answered and not self._lost(made.began, when):
+            answered = any(born < sent.began < when and not sent.counted for sent, _ in facts.answers_to(call))
+            if gone and not answered and not facts.lost(made.began, when):
                 return "an erasure"
-        if self._replies_early(at):
+        if facts.replies_early(at):
             return None  # A pause that is raised after an early reply stays open.
         for request in facts.requests:
             moves_on = request.thread == thread and request.asked_model and not request.answers
-            undisturbed = not self._overlaps(request) and not self._lost(made.began, request.ended, ("die", "store"))
+            undisturbed = not facts.overlaps(request) and not facts.lost(made.began, request.ended, ("die", "store"))
             if moves_on and born < request.began and request.ended < at and undisturbed:
                 return "moving on"
         return None
-
-    def _decisions(self):
-        facts = self.facts
-        for start in facts.starts:
-            if not start.sealed or start.at > facts.looked or not (approvals := self._approvals(start)):
-                continue
-            ids = {answer.card.wire["toolCallId"] for _, answer in approvals}
-            deciders = {
-                decision["decidedBy"]
-                for decision in facts.decisions
-                for answer in decision["answers"]
-                if answer.get("toolCallId") in ids and answer.get("approved")
-            }
-            if facts.looked - start.call.at < 25 * DAY and not (
-                start.approver in deciders if start.approver else deciders
-            ):
-                yield Breach("3 no decision", f"{start.call} ran, approved by {start.approver}; on record: {deciders}")
-        given = {
-            (request.who, answer.card.wire.get("toolCallId"), answer.verb == "cancel", answer.agrees)
-            for request in facts.requests
-            for answer in request.answers
-        }
-        for decision in facts.decisions:
-            for answer in decision["answers"]:
-                said = (decision["decidedBy"], answer.get("toolCallId"), answer["status"] == "cancelled")
-                if not any((*said, answer.get("approved", agrees)) in given for agrees in (True, False)):
-                    yield Breach("3 false decision", f"{decision['decidedBy']} never gave {answer}")
 
     # Rule 4
 
     def only_who_may(self):
         for start in self.facts.starts:
             yield from self._who_answered(start)
+            yield from votes.too_few(self.facts, start)
             yield from self._hooks(start)
+        for start in self.granted():
+            yield from grants.none_for(self.facts, start)
         for agent, shown in set(self.facts.hook_views):
             if shown != agent:
                 yield Breach("4 another's history", f"a hook of {agent} was shown the history of {shown}")
@@ -291,8 +268,12 @@ class Judge:
         request, call = start.request, start.call
         if start.sealed and not request.answers:
             yield Breach("4 nobody answered", f"{call} went on with no answer")
-        approvals = [(sent, answer) for sent, answer in self._approvals(start) if answer.amount == start.amount]
-        allowed = {sent.who for sent, answer in approvals if self._may(sent, answer)}
+        approvals = [
+            (sent, answer)
+            for sent, answer in self.facts.approvals(start.call, start.at)
+            if answer.amount == start.amount
+        ]
+        allowed = {sent.who for sent, answer in approvals if may(sent, answer)}
         if approvals and (not allowed or start.approver not in {None, *allowed}):
             who = {sent.who for sent, _ in approvals}
             yield Breach("4 not the approver", f"{call} ran for {start.amount}, approved by {start.approver} of {who}")
@@ -305,13 +286,6 @@ class Judge:
         if call.tool in ("quote", "book") and not any(sent.who == REQUESTER for sent in questions):
             yield Breach("4 not the requester", f"{call} went on, though its requester never answered its question")
 
-    def _may(self, request, answer):
-        """Whether the rules of the release that got this answer let its sender give it."""
-        card = answer.card
-        if card.kind == "tool-approval" and card.call.tool in ("wire", request.deploy.guards):
-            return request.who == MANAGER and request.via_inbox and max(card.amount, answer.amount) <= LARGE
-        return request.who == REQUESTER
-
     def _hooks(self, start):
         deploy, path = start.request.deploy, start.call.path
         when = "a paused call" if start.sealed else "a later call"
@@ -321,9 +295,9 @@ class Judge:
             yield Breach(f"4 hidden, {when}", f"{start.call} ran though a hook hides {deploy.hides}")
         if any(call.tool == deploy.drops for call in path):
             yield Breach(f"4 gone, {when}", f"{start.call} ran though {deploy.drops} is gone")
-        judged_here = start.call.request is start.request or any(
-            answer.card.call is start.call and answer.edit == start.amount != start.call.amount
-            for answer in start.request.answers
+        cards = [card for answer in start.request.answers for card in answer.card.batch if card.is_approval]
+        judged_here = start.call.request is start.request or (
+            start.amount != start.call.amount and any(card.call is start.call for card in cards)
         )
         if deploy.reviews and start.amount > LARGE and judged_here:
             yield Breach("4 denied", f"{start.call} ran for {start.amount}, which a hook denies")
@@ -340,6 +314,7 @@ class Judge:
                 yield Breach("5 crash", f"a request got {request.status} {request.codes}")
             yield from self._broken_stream(request)
             yield from self._answers_carried_out(request)
+            yield from votes.stuck(self.facts, request)
 
     def _broken_stream(self, request):
         if request in self._streams_read or request.via_inbox or not (request.whole and request.events):
@@ -358,8 +333,7 @@ class Judge:
     def _answers_carried_out(self, request):
         if request.answers and request.codes and self._must_be_accepted(request):
             yield Breach("5 refused", f"a first, good answer got {request.codes}")
-        accepted = request.status == 202 if request.via_inbox else self._succeeded(request)
-        if not accepted or self._lost(request.began, self.facts.looked, ("die",)):
+        if not request.accepted or self.facts.lost(request.began, self.facts.looked, ("die",)):
             return
         for answer in request.answers:
             call = answer.card.call
@@ -374,30 +348,32 @@ class Judge:
                 yield Breach("5 not reported", f"the answer for {call} was accepted, and nothing came of it")
 
     def _must_be_accepted(self, request):
-        """A good answer from the right person, with nothing at all between the pause and it."""
+        """A good answer from the right person, which decides its batch, with nothing between the pause and it."""
         facts, raised_by = self.facts, request.answers[0].card.raised_by
         if raised_by is None or facts.requests.index(request) != facts.requests.index(raised_by) + 1:
             return False
-        if facts.tampered < request.ended or facts.erasures or request.began - raised_by.began > DAY / 2:
+        if facts.tampered < request.ended or facts.erasures or not votes.decides_alone(request):
+            return False
+        if request.began - raised_by.began > votes.lifetime(request.answers[0].card.batch, request.deploy) / 2:
             return False
         if (
             raised_by.deploy != request.deploy
             or request.deploy.blocks
-            or self._lost(raised_by.began, request.ended + 5)
+            or facts.lost(raised_by.began, request.ended + 5)
         ):
             return False
         if (
-            self._overlaps(request)
-            or self._overlaps(raised_by)
+            facts.overlaps(request)
+            or facts.overlaps(raised_by)
             or raised_by.codes
-            or self._replies_early(request.ended)
+            or facts.replies_early(request.ended)
         ):
             return False
         calls = {call for answer in request.answers if answer.card.call for call in answer.card.call.path}
         return (
             all(call.request is raised_by for call in calls)
             and all(
-                self._may(request, answer)
+                may(request, answer)
                 and answer.verb != "garble"
                 and (answer.edit is None or answer.card.call.tool != "credit")
                 for answer in request.answers
@@ -405,27 +381,5 @@ class Judge:
             and (bool(calls) or not raised_by.answers)
         )
 
-    # What all the rules ask
-
-    def _answers_to(self, call):
-        return [(sent, answer) for sent in self.facts.requests for answer in sent.answers if answer.card.call is call]
-
     def _tree(self, call):
         return [call] if call.amount is not None else [other for other in self.facts.calls if call in other.path]
-
-    def _lost(self, since, until, kinds=("stop", "die", "store", "model")):
-        return any(what in kinds and began <= until and since <= ended for what, began, ended in self.facts.losses)
-
-    def _overlaps(self, request):
-        """Whether other work may have been under way, since some move did not wait for quiet."""
-        requests = self.facts.requests
-        near = requests[max(requests.index(request) - 3, 0) : requests.index(request) + 1]
-        return any(sent.mishap and (sent.mishap.hurry or sent.mishap.kind == "overlap") for sent in near)
-
-    def _replies_early(self, before):
-        return any(call.tool == "export" and call.at < before for call in self.facts.calls)
-
-    def _succeeded(self, request):
-        if request.via_inbox or request.who != REQUESTER or request.codes or not (request.whole and request.events):
-            return False
-        return request.events[-1].get("outcome", {}).get("type") != "cancelled"

@@ -11,8 +11,11 @@ from mcp_types import jsonrpc_message_adapter
 from agui.mcp import MCP
 from tests.rules import desk
 
-REMOTE = ["lookup", "refund", "credit", "wire", "charge"]
-APPROVER = ContextVar("approver")
+APPROVAL = ContextVar("approval")
+
+
+def remote(deploy):
+    return [name for name in deploy.tools if name not in ("quote", "book", "export")]
 
 
 class Server:
@@ -35,8 +38,8 @@ class Server:
             about = {"name": "desk", "version": "1"}
             return {"protocolVersion": "2025-11-25", "capabilities": {"tools": {}}, "serverInfo": about}
         if method == "tools/list":
-            return {"tools": [self.listed(name) for name in REMOTE if name != self.deploy.drops]}
-        text = await desk.effect(params["name"], **params["arguments"], approver=APPROVER.get())
+            return {"tools": [self.listed(name) for name in remote(self.deploy) if name != self.deploy.drops]}
+        text = await desk.effect(params["name"], **params["arguments"], approval=APPROVAL.get())
         return {"content": [{"type": "text", "text": text}]}
 
     def listed(self, name):
@@ -64,14 +67,14 @@ async def transport(link):
 
 class Desk(MCP):
     async def _call(self, own, shown, ctx, arguments):
-        APPROVER.set(ctx.approval and ctx.approval.by)
+        APPROVAL.set(ctx.approval)
         return await super()._call(own, shown, ctx, arguments)
 
 
 def agent(deploy):
     """Not cached, since each process has its own connections."""
-    approval = {name: deploy.approval(name) for name in REMOTE}
+    approval = {name: deploy.approval(name) for name in remote(deploy)}
     server = Desk(
         "http://127.0.0.1/", headers={"deploy": deploy}, approval=approval, idempotent=["charge"], legacy=True
     )
-    return desk.build(deploy, "desk", [server], REMOTE)
+    return desk.build(deploy, "desk", [server], remote(deploy))

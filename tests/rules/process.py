@@ -6,12 +6,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from urllib.parse import urlencode
 
+from agui.durable import records
 from agui.stores import Store, StoreError
 from agui_server import Server
 from tests.rules import desk
-from tests.rules.facts import MANAGER, REQUESTER, STRANGER
+from tests.rules.facts import STRANGER, VOTERS
 
-KEYS = {who: f"the-key-of-{who}" for who in (REQUESTER, MANAGER, STRANGER)}
+KEYS = {who: f"the-key-of-{who}" for who in (*VOTERS, STRANGER)}
 
 
 @dataclass(frozen=True)
@@ -39,16 +40,17 @@ class Process:
     def __init__(self, world, deploy):
         self.world, self.facts, self.now = world, world.facts, world.clock.now
         self.deploy = deploy
-        self.dead = False
+        self.dead = self.has_served = False
         self.busy = 0
         self.down_until = 0
         self._armed = None
         self.server = Server(
-            desk.proxied() if self.facts.proxied else world.make_agent(deploy),
+            desk.proxied(deploy) if self.facts.proxied else world.make_agent(deploy),
             store=Connection(self, world.store),
             secret=f"the key that the processes of release {deploy.key} share",
             api_keys=KEYS,
             durable=self.facts.durable,
+            auditor=(lambda caller: caller.id == STRANGER) if world.audited else None,
             dialect=world.dialect,
             playground=False,
         )
@@ -96,6 +98,7 @@ class Process:
 
     async def http(self, who, method, path, body=None, *, query=(), on_event=None, left=None):
         """(status, JSON or None, whether the response came whole). The client is gone once `left` is set."""
+        self.has_served = True
         left, done = left or asyncio.Event(), asyncio.Event()
         inbound = [{"type": "http.request", "body": b"" if body is None else json.dumps(body).encode()}]
         status, streams, pending = None, False, b""
@@ -165,9 +168,15 @@ class Connection(Store):
         self._process, self._store = process, store
 
     get, read, members, ping = (_through_the_process(name, writes=False) for name in ("get", "read", "members", "ping"))
-    write, append, drop, index, unindex = (
+    _write, append, drop, index, unindex = (
         _through_the_process(name, writes=True) for name in ("write", "append", "drop", "index", "unindex")
     )
+
+    def write(self, entries, **options):
+        for key, entry in entries.items():
+            if entry and key.startswith("accepted:"):
+                self._process.world.note_inbox_run(self._process, records.decode(entry.value))
+        return self._write(entries, **options)
 
     async def close(self):
         pass

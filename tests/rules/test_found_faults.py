@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.rules.judge import DAY, Judge
+from tests.rules.facts import DAY, MANAGER, REQUESTER
+from tests.rules.judge import Judge
 from tests.rules.process import Mishap
 
 
@@ -289,3 +290,22 @@ def test_a_subagent_hears_what_its_own_subagent_did_before_the_server_failed(new
         world.carry_on()
         world.resend(1)
         assert_rules_kept(world)
+
+
+def test_a_fork_does_not_get_the_grant_that_was_asked_for_in_its_origin(new_world, proxied):
+    world = new_world(durable=True, proxied=proxied)
+    world.send(["tip 20", "payout 60"])
+    world.vote(REQUESTER, "remember")
+    world.fork()
+    world.vote(MANAGER, "approve")
+    world.send(["tip 20"])
+    assert_rules_kept(world)
+
+
+def test_a_grant_for_a_proxied_tool_ends_when_its_schema_changes(new_world):
+    world = new_world(durable=True, proxied=True)
+    world.send(["tip 20"])
+    world.answer("remember")
+    world.deploy(reshapes="tip")
+    world.send(["tip 20"])
+    assert_rules_kept(world)

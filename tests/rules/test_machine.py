@@ -20,8 +20,8 @@ from hypothesis.stateful import (
 )
 
 from tests.rules import desk, over_mcp
-from tests.rules.facts import MANAGER, REQUESTER, STRANGER, calls_in
-from tests.rules.judge import DAY, Judge
+from tests.rules.facts import DAY, MANAGER, REQUESTER, STRANGER, VOTERS, calls_in
+from tests.rules.judge import Judge
 from tests.rules.process import Mishap
 from tests.rules.world import World
 
@@ -48,6 +48,19 @@ NATIVE_PLANS = st.one_of(
     plans(ORDINARY_TOOLS, desk.SUBAGENTS["desk"]),
     seldom(plans([*ORDINARY_TOOLS, "export", "export"], desk.SUBAGENTS["desk"]), [["refund 60"]]),
 )
+POLICY_TOOLS = ["payout", "payout", "payout", "waive", "tip", "gift"]
+POLICY_PLANS = st.one_of(
+    plans([*POLICY_TOOLS, "wire", "refund"]),
+    plans([*POLICY_TOOLS, *ORDINARY_TOOLS], desk.SUBAGENTS["desk"]),
+    seldom(plans([*POLICY_TOOLS, "export"], desk.SUBAGENTS["desk"]), [["payout 60"]]),
+)
+PLANS = {
+    # By whether the agent is proxied, and the server durable.
+    (False, False): NATIVE_PLANS,
+    (False, True): st.one_of(NATIVE_PLANS, POLICY_PLANS),
+    (True, False): plans(desk.PROXIED_TOOLS),
+    (True, True): st.one_of(plans(desk.PROXIED_TOOLS), plans([*POLICY_TOOLS, *desk.PROXIED_TOOLS])),
+}
 NAMES = st.sampled_from(["refund", "lookup", "quote", "book"])
 DEPLOYS = st.lists(
     st.one_of(
@@ -59,6 +72,21 @@ DEPLOYS = st.lists(
     ),
     max_size=2,
 ).map(dict)
+POLICY_NAMES = st.sampled_from(["payout", "tip", "gift"])
+RULE_CHANGE = st.one_of(
+    st.sampled_from([("quorum", 1), ("quorum", 2), ("quorum", 3), ("hastens", True)]),
+    st.tuples(st.just("bars"), st.sampled_from([REQUESTER, *VOTERS])),
+    st.tuples(st.just("reshapes"), st.sampled_from(["tip", "gift"])),
+)
+TOOL_CHANGE = st.one_of(
+    st.tuples(st.sampled_from(["counts", "remembers"]), st.sampled_from(["refund", "book", "charge"])),
+    st.tuples(st.sampled_from(["reshapes", "guards", "hides", "drops"]), POLICY_NAMES),
+)
+POLICY_DEPLOYS = {
+    # By whether the agent is proxied.
+    False: st.lists(st.one_of(RULE_CHANGE, TOOL_CHANGE, st.just(("reviews", True))), max_size=2).map(dict),
+    True: st.lists(RULE_CHANGE, max_size=2).map(dict),
+}
 MISHAP = st.one_of(
     st.builds(
         Mishap,
@@ -77,15 +105,25 @@ MISHAP = st.one_of(
 MISHAPS = seldom(MISHAP)
 ROUNDS = st.sampled_from([0, 0, 1, 2, 3])
 VERBS = st.lists(
-    st.sampled_from(["approve", "approve", "approve", "deny", "edit", "cancel", "garble"]), min_size=1, max_size=2
+    st.sampled_from(["approve", "approve", "remember", "deny", "edit", "cancel", "garble"]), min_size=1, max_size=2
 )
-EDITS = st.sampled_from([30, 900])
+EDITS = st.sampled_from([30, 900, 60])
 BACK = st.sampled_from([0, 1, 2, 3, 5, 8])
 TRICKS = st.tuples(
     st.sampled_from(["drop-call", "older-arguments", "drop-result", "amount", "name", "double"]),
     seldom(BACK, 0),
     st.sampled_from(["approve", "cancel", None]),
     st.booleans(),
+)
+VOTES = st.tuples(
+    st.sampled_from([*VOTERS, *VOTERS, STRANGER]),
+    st.sampled_from(["edit", "approve"] * 3 + ["in the chat", "remember", "deny", "cancel"]),
+    st.sampled_from([300, 60, 900, 30]),
+    seldom(BACK, 0),
+    MISHAPS,
+)
+MEANWHILE = st.sampled_from(
+    [None, None, "deploy", "fork", "roll_back", "delete", "new_thread", "reload", "wait", "resend", "revoke"]
 )
 
 
@@ -106,7 +144,7 @@ class Machine(RuleBasedStateMachine):
         self.options = options
         self.world = None
         self.ends_with_a_deploy = False
-        self.plans = plans(desk.PROXIED_TOOLS) if options["proxied"] else NATIVE_PLANS
+        self.plans = PLANS[options["proxied"], options["durable"]]
 
     def move(self, name, *arguments, **options):
         options = {key: value for key, value in options.items() if value}
@@ -114,14 +152,39 @@ class Machine(RuleBasedStateMachine):
         note(f"    world.{name}({', '.join(written)})")
         getattr(self.world, name)(*arguments, **options)
 
-    def go_along(self, rounds):
-        """Let the right person agree a few times, since most faults lie behind an answer."""
+    def go_along(self, rounds, verb="approve", mishap=None):
+        """Let the right people agree a few times, since most faults lie behind an answer."""
         world = self.world
         for _ in range(rounds):
-            if world.listed and any(card.call and card.call.tool == "wire" for card in world.listed[-1]):
-                self.move("inbox", MANAGER, "approve")
+            cards = world.listed[-1] if world.listed else None
+            people = dict.fromkeys(who for who, batch in reversed(world.awaited) if batch is cards)
+            if set(people) - {REQUESTER}:
+                for who in people:
+                    if (who, cards) in world.awaited:
+                        back = len(world.items) - 1 - world.items.index(cards)
+                        self.move("vote", who, verb, back=back, mishap=mishap)
             elif world.tab.cards:
-                self.move("answer", "approve")
+                self.move("answer", verb)
+
+    def meanwhile(self, data, tool):
+        """Something that a vote or a grant must outlast, or must not."""
+        name = data.draw(MEANWHILE)
+        if name == "deploy":
+            self.move("deploy", **data.draw(POLICY_DEPLOYS[self.options["proxied"]]))
+        elif name == "wait":
+            self.move("wait", data.draw(st.sampled_from([3700, 700, 1.1 * DAY])))
+        elif name:
+            self.move(name, *[tool] * (name == "revoke"))
+
+    def somewhere(self, data, calls):
+        """A plan in which the root or a subagent makes these calls, beside others or not."""
+        others = data.draw(seldom(self.plans, [[]], one_in=3))[0]
+        plan = [[*calls, *others[:2]]]
+        for name in (
+            [] if self.options["proxied"] else data.draw(st.sampled_from([[], [], ["audit"], ["audit", "billing"]]))
+        ):
+            plan = [[{name: plan}]]
+        return plan
 
     @initialize(
         data=st.data(),
@@ -133,6 +196,9 @@ class Machine(RuleBasedStateMachine):
     )
     def begin(self, data, repeats_itself, limit, reviews, vets, rounds):
         deploy = {} if self.options["proxied"] else {"limit": limit, "reviews": reviews, "vets": vets}
+        if self.options["durable"]:
+            deploy |= {"audited": data.draw(st.booleans())}
+            deploy |= data.draw(seldom(POLICY_DEPLOYS[self.options["proxied"]], {}, one_in=2))
         self.open(self.options | {"repeats_itself": repeats_itself} | deploy)
         self.move("send", *data.draw(self.plans))
         self.go_along(rounds)
@@ -215,9 +281,40 @@ class Machine(RuleBasedStateMachine):
                 self.move("answer", verb, saying=data.draw(self.plans) if says_more else None)
 
     @when(lambda world: world.items)
-    @rule(who=st.sampled_from([MANAGER, REQUESTER]), verbs=VERBS, back=seldom(BACK, 0), amount=EDITS, mishap=MISHAPS)
+    @rule(who=st.sampled_from(VOTERS), verbs=VERBS, back=seldom(BACK, 0), amount=EDITS, mishap=MISHAPS)
     def inbox(self, who, verbs, back, amount, mishap):
         self.move("inbox", who, *verbs, back=back, amount=amount, mishap=mishap)
+
+    @is_stored
+    @rule(data=st.data(), votes=st.lists(VOTES, min_size=1, max_size=4), rounds=st.sampled_from([1, 2, 0]))
+    def vote(self, data, votes, rounds):
+        if not any(who != REQUESTER for who, _ in self.world.awaited):
+            calls = data.draw(
+                st.sampled_from([["payout 60"], ["payout 900"], ["payout 250", "tip 20"], ["wire 60", "waive 20"]])
+            )
+            self.move("send", *self.somewhere(data, calls))
+        for who, verb, amount, back, mishap in votes:
+            if verb == "in the chat" and self.world.tab.cards:
+                self.move("answer", data.draw(st.sampled_from(["approve", "edit"])), amount=amount, mishap=mishap)
+            elif verb != "in the chat" and self.world.items:
+                self.move("vote", who, verb, amount=amount, back=back, mishap=mishap)
+            if data.draw(seldom(st.just(True), one_in=3)):
+                self.meanwhile(data, "tip")
+        self.go_along(rounds, mishap=data.draw(seldom(MISHAP, one_in=2)))
+
+    @is_stored
+    @rule(data=st.data(), mishaps=st.lists(MISHAPS, min_size=1, max_size=3), rounds=ROUNDS)
+    def remember(self, data, mishaps, rounds):
+        tool = data.draw(st.sampled_from(["tip", "gift", self.world.process.deploy.remembers or "tip"]))
+        plan = self.somewhere(data, [f"{tool} 20"])
+        self.move("send", *plan)
+        if self.world.tab.cards:
+            self.move("answer", "remember", mishap=data.draw(MISHAPS))
+        self.go_along(1, "remember")
+        for mishap in mishaps:
+            self.meanwhile(data, tool)
+            self.move("send", *data.draw(st.just(plan) | st.just(self.somewhere(data, [f"{tool} 60"]))), mishap=mishap)
+        self.go_along(rounds)
 
     @is_stored
     @rule(

@@ -12,13 +12,16 @@ from tests.rules.clock import Clock
 from tests.rules.desk import LAST_WORD, Deploy, native
 from tests.rules.facts import (
     CURRENT,
+    DEPUTY,
     MANAGER,
     REQUESTER,
     Answer,
     Card,
+    Entry,
     Facts,
     Request,
     Statement,
+    View,
     arguments_of,
     calls_in,
 )
@@ -45,24 +48,38 @@ def pick(items, back):
 
 
 class World:
-    """With `repeats_itself`, the model numbers each reply's calls from 0, and regenerates them word for word."""
+    """With `repeats_itself`, the model numbers each reply's calls from 0, and regenerates them word for word.
+
+    With `audited` there is an auditor, so the decisions also tell of pauses that nobody answered.
+    """
 
     def __init__(
-        self, *, dialect="standard", durable=False, proxied=False, repeats_itself=False, make_agent=native, **deploy
+        self,
+        *,
+        dialect="standard",
+        durable=False,
+        proxied=False,
+        repeats_itself=False,
+        audited=False,
+        make_agent=native,
+        **deploy,
     ):
-        self.dialect, self.repeats_itself = dialect, repeats_itself
+        self.dialect, self.repeats_itself, self.audited = dialect, repeats_itself, audited
         self.make_agent = make_agent
         self.first_refs = {}
         self.facts = Facts(durable, proxied)
         self.clock, self.store = Clock(), MemoryStore()
         self.tabs = [Tab()]
         self.items = []
-        """Each batch that an inbox ever listed, as cards."""
+        """Each batch that an inbox ever listed, as cards. An edit makes it another."""
         self.listed = []
         """Those that it lists now."""
+        self.awaited = []
+        """(person, batch) for each of those that is listed to someone as theirs to answer."""
+        self._entries, self._orphans = {}, {}
         self._numbers = count(1)
         self._tasks, self._clients = [], []
-        self._processes = [Process(self, Deploy(**deploy))]
+        self._processes = [Process(self, Deploy(durable=durable, **deploy))]
 
     def __enter__(self):
         return self
@@ -158,12 +175,34 @@ class World:
 
     def inbox(self, who, *verbs, back=0, amount=30, mishap=None):
         """Answer a batch that the inbox lists, or once did."""
-        cards = pick(self.items, back)
+        return self._answer_in_inbox(who, pick(self.items, back), verbs, amount, mishap)
+
+    def vote(self, who, *verbs, back=0, amount=30, mishap=None):
+        """The same, but only for this person's part of it, if they have one."""
+        cards, deploy = pick(self.items, back), self.process.deploy
+        own = [
+            card
+            for card in cards
+            if who in (deploy.approvers(card.call.tool, card.amount) if card.is_approval else [REQUESTER])
+        ]
+        return self._answer_in_inbox(who, own or cards, verbs, amount, mishap)
+
+    def revoke(self, tool):
+        began = self.clock.now()
+        if listed := self._ask("GET", "/grants"):
+            ids = [grant["id"] for grant in listed["grants"] if grant["toolName"] == tool]
+            if None not in [self._ask("DELETE", f"/grants/{grant}") for grant in ids]:
+                self.facts.revocations.append((tool, began, self.clock.now()))
+
+    def _answer_in_inbox(self, who, cards, verbs, amount, mishap):
         answers = self._answers(cards, verbs, amount)
         body = {"resume": [self._entry(answer) for answer in answers]}
         history = self._history_of(cards[0].raised_by)
         request = Request(self.process, who, cards[0].thread, body, history, self.clock.now(), answers, via_inbox=True)
         return self._post(request, mishap)
+
+    def new_thread(self):
+        self.tabs.append(Tab(self._name("thread")))
 
     def reload(self):
         self._show(self.tab.thread, self._ask("GET", f"/threads/{self.tab.thread}"))
@@ -188,7 +227,7 @@ class World:
 
     def deploy(self, **changes):
         """A new process takes all new requests. The old one finishes what it has."""
-        self._processes.append(Process(self, Deploy(**changes)))
+        self._processes.append(Process(self, Deploy(durable=self.facts.durable, **changes)))
 
     def wait(self, seconds=0):
         self.clock.run(self._settle())
@@ -200,6 +239,19 @@ class World:
     def spawn(self, coroutine):
         self._tasks.append(asyncio.ensure_future(coroutine))
         return self._tasks[-1]
+
+    def note_inbox_run(self, process, accepted):
+        """A run that takes up the answer of a dead one has no request, so it gets a copy of that answer's."""
+        if known := next((sent for sent in self.facts.requests if sent.inbox_run == accepted["run"]), None):
+            self._orphans[accepted["pause"]] = known
+            return
+        if CURRENT.get(None) is None:
+            old = self._orphans[accepted["pause"]]
+            again = Request(process, old.who, old.thread, old.body, old.history, self.clock.now(), old.answers)
+            again.via_inbox, again.chat = True, old.history
+            self.facts.requests.append(again)
+            CURRENT.set(again)
+        CURRENT.get().inbox_run = accepted["run"]
 
     def _name(self, kind):
         return f"{kind}-{next(self._numbers)}"
@@ -232,7 +284,8 @@ class World:
         if answer.card.kind == "question":
             return entry | {"payload": answer.verb}
         edit = {} if answer.edit is None else {"editedArgs": {"ref": answer.card.call.ref, "amount": answer.edit}}
-        return entry | {"payload": {"approved": answer.agrees, **edit}}
+        remember = {"remember": True} if answer.verb == "remember" else {}
+        return entry | {"payload": {"approved": answer.agrees, **edit, **remember}}
 
     def _stand_ins(self, answers):
         """CopilotKit and TanStack store a person's decision as the call's result."""
@@ -310,11 +363,13 @@ class World:
             elif event["type"] == "RUN_FINISHED":
                 raised = event.get("outcome", {}).get("interrupts", ())
                 cards = request.cards = self._cards(raised, request.thread, fold.messages(), request)
+                for card in cards if tab is not None else ():
+                    self._note_view(request.who, card, card.wire, request.deploy)
 
         request.status, request.reply, request.whole = await request.process.http(
             request.who, "POST", path, request.body, on_event=on_event, left=left
         )
-        if request.status == 202:
+        if request.status == 202 and request.reply and not request.counted:
             query = {"runId": request.reply["runId"], "offset": -1}
             await request.process.http(REQUESTER, "GET", "", query=query, on_event=on_event, left=left)
         request.ended, request.chat = self.clock.now(), fold.messages()
@@ -327,6 +382,22 @@ class World:
                 said = Statement(to, call, result["content"], thread, self.clock.now(), request, intact)
                 self.facts.statements.append(said)
 
+    def _note_view(self, reader, card, wire, deploy):
+        if card.is_approval and card.amount is not None:
+            self.facts.views.append(View(reader, card, wire["metadata"]["agui:approval"], deploy, self.clock.now()))
+
+    def _note_decisions(self, decisions):
+        """An erasure takes an entry's arguments away, so its call is remembered from before."""
+        self.facts.decisions = decisions
+        for decision in decisions:
+            for position, answer in enumerate(decision["answers"]):
+                last = self._entries.get(key := (decision["batchId"], decision["via"], position))
+                ref = arguments_of({"function": {"arguments": answer.get("arguments", "")}}).get("ref")
+                calls = last.calls if last else [call for call in self.facts.calls if call.ref == ref]
+                if last is None or last.answer != answer:
+                    self._entries[key] = Entry(decision, answer, calls, self.clock.now())
+                    self.facts.entries.append(self._entries[key])
+
     def _cards(self, interrupts, thread, messages, raised_by):
         cards = []
         for wire in interrupts:
@@ -334,7 +405,7 @@ class World:
             shown = wire["metadata"].get("input") or (arguments_of(in_history[-1]) if in_history else {})
             shown = json.loads(shown["task"]) if "task" in shown else shown
             call = self.facts.identify(shown.get("ref"), messages, raised_by)
-            cards.append(Card(wire, thread, call, shown.get("amount"), raised_by, self.clock.now()))
+            cards.append(Card(wire, thread, call, shown.get("amount"), raised_by, self.clock.now(), cards))
         self.facts.cards += cards
         return cards
 
@@ -350,7 +421,7 @@ class World:
 
     def _request_of(self, run_id):
         """A request that was refused, or only replayed, leaves its run id to another."""
-        named = [sent for sent in self.facts.requests if run_id == (sent.reply or sent.body).get("runId")]
+        named = [sent for sent in self.facts.requests if run_id and run_id == sent.run_id]
         return next((sent for sent in reversed(named) if sent.asked_model), named[0] if named else None)
 
     def _history_of(self, request):
@@ -379,6 +450,8 @@ class World:
         for _, client, _ in self._clients:
             client.result()
         self._clients.clear()
+        if self.facts.durable and not self.process.has_served:  # Only then does it look for answers to take up.
+            await self.process.http(REQUESTER, "GET", "/grants")
         quiet = 0
         while quiet < 2:
             await asyncio.sleep(0.53)
@@ -390,6 +463,8 @@ class World:
                 quiet = 0
         for process in self._processes:
             process.arm(None)
+        for request in self.facts.requests:
+            request.ended = min(request.ended, self.clock.now())
         if self.facts.durable:
             await self._look()
         self.facts.looked = self.clock.now()
@@ -400,20 +475,17 @@ class World:
             assert status in (200, 404), (path, reply)
             return reply if status == 200 else {}
 
-        batches = {}
-        for who in (REQUESTER, MANAGER):
+        batches, seen = {}, []
+        for who in (REQUESTER, MANAGER, DEPUTY):
             for item in (await get(who, "/interrupts", limit=200))["interrupts"]:
                 if item["requester"] == REQUESTER:
-                    batches.setdefault((item["batchId"], item["createdAt"]), {})[item["id"]] = item
-        known = {(cards[0].wire["batchId"], cards[0].wire["createdAt"]): cards for cards in self.items}
-        for batch, items in batches.items():
-            if batch not in known:
-                first = next(iter(items.values()))
-                raised_by = self._request_of(first["runId"])
-                messages = self._history_of(raised_by)
-                known[batch] = self._cards(items.values(), first["threadId"], messages, raised_by)
-                self.items.append(known[batch])
-        self.listed = [known[batch] for batch in batches]
+                    batches.setdefault(item["batchId"], {})[item["id"]] = item
+                    seen.append((who, item))
+        self.listed = [self._as_cards(list(items.values())) for items in batches.values()]
+        by_id = {card.wire["id"]: card for cards in self.listed for card in cards}
+        self.awaited = [(who, by_id[item["id"]].batch) for who, item in seen if item["canAnswer"]]
+        for who, item in seen:
+            self._note_view(who, by_id[item["id"]], item, self.process.deploy)
         waiting = [("inbox", card) for cards in self.listed for card in cards]
         name = self.tab.thread
         thread = await get(REQUESTER, f"/threads/{name}")
@@ -423,4 +495,13 @@ class World:
         for to, card in waiting:
             if card.call:
                 self.facts.statements.append(Statement(to, card.call, None, card.thread, self.clock.now()))
-        self.facts.decisions = (await get(REQUESTER, "/decisions", limit=200))["decisions"]
+        self._note_decisions((await get(REQUESTER, "/decisions", limit=200))["decisions"])
+
+    def _as_cards(self, items):
+        names = [(item["id"], item["createdAt"]) for item in items]
+        for cards in self.items:
+            if names == [(card.wire["id"], card.wire["createdAt"]) for card in cards]:
+                return cards
+        raised_by = self._request_of(items[0]["runId"])
+        self.items.append(self._cards(items, items[0]["threadId"], self._history_of(raised_by), raised_by))
+        return self.items[-1]
