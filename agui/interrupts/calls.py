@@ -11,7 +11,7 @@ from agui.protocol.wire import JsonObject, Message, ToolCall
 SUBAGENT_PREFIX = "sub_"
 """Starts the ids of a subagent's messages and calls, since not every client keeps `subagentRunId`."""
 
-_STAND_IN_KEYS = frozenset({"approved", "reason", "editedArgs", "payload", "pendingExecution", "message"})
+_STAND_IN_KEYS = frozenset({"approved", "reason", "editedArgs", "remember", "payload", "pendingExecution", "message"})
 _MAX_STAND_IN_LENGTH = 65_536
 
 

@@ -309,3 +309,10 @@ def test_a_grant_for_a_proxied_tool_ends_when_its_schema_changes(new_world):
     world.deploy(reshapes="tip")
     world.send(["tip 20"])
     assert_rules_kept(world)
+
+
+def test_an_unsent_answer_that_asks_to_be_remembered_is_no_result(new_world, durable):
+    world = new_world(durable=durable)
+    world.send(["gift 20" if durable else "refund 20"])
+    world.answer_offline("remember")
+    assert_rules_kept(world)
