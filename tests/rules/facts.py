@@ -211,6 +211,8 @@ class View:
     said: dict
     deploy: object
     at: float
+    awaited: set | None = None
+    """In an inbox: all whose own inboxes then offered it to them."""
 
 
 @dataclass(eq=False)

@@ -307,6 +307,7 @@ class Judge:
     def never_stuck(self):
         for tries in self.facts.unanswered:
             yield Breach("5 stuck", f"a new message got {[(sent.status, sent.codes) for sent in tries]}")
+        yield from votes.unasked(self.facts)
         for request in self.facts.requests:
             if request.ended > self.facts.looked:
                 continue

@@ -1,6 +1,6 @@
 """Random sequences of moves, each judged by the five rules.
 
-A failure prints its moves as calls of `World`, ready to become a test in test_known_faults.py. For a long run:
+A failure prints its moves as calls of `World`, ready to become a test in test_found_faults.py. For a long run:
 
     AGUI_TEST_RULES_EXAMPLES=2000 AGUI_TEST_RULES_SEED=7 pytest tests/rules/test_machine.py
 """
@@ -301,6 +301,24 @@ class Machine(RuleBasedStateMachine):
             if data.draw(seldom(st.just(True), one_in=3)):
                 self.meanwhile(data, "tip")
         self.go_along(rounds, mishap=data.draw(seldom(MISHAP, one_in=2)))
+
+    @is_stored
+    @rule(
+        data=st.data(),
+        people=st.permutations(VOTERS),
+        edits=st.sampled_from([[300], [900], [300, 250], [30], [900, 300]]),
+        mishap=MISHAPS,
+    )
+    def edit_between_votes(self, data, people, edits, mishap):
+        """One approves, another edits, and the third answers what was listed before. Chance seldom gets this far."""
+        self.move("send", *self.somewhere(data, ["payout 250"]))
+        first, editor, late = people
+        if self.world.items:
+            self.move("vote", first, "approve")
+            for amount in edits:
+                self.move("vote", editor, "edit", amount=amount, mishap=mishap)
+            self.move("vote", late, "approve", back=data.draw(st.sampled_from([1, 2, 0])))
+            self.go_along(1)
 
     @is_stored
     @rule(data=st.data(), mishaps=st.lists(MISHAPS, min_size=1, max_size=3), rounds=ROUNDS)

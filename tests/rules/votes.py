@@ -161,6 +161,17 @@ def stuck(facts, paused):
             return
 
 
+def unasked(facts):
+    """An approval that lacks votes is in the inbox of everyone who could give one."""
+    for view in facts.views:
+        call, said = view.card.call, view.said
+        ended = "deniedBy" in said or "cancelledBy" in said or len(said["approvedBy"]) >= said["needed"]
+        if view.awaited is None or ended or not _is_current(facts, call, view.deploy):
+            continue
+        if left_out := view.deploy.approvers(call.tool, view.card.amount) - {*said["approvedBy"], *view.awaited}:
+            yield Breach("5 not asked", f"{call} waits with {said}, and {left_out} cannot answer it")
+
+
 def _is_good(request, answer, tallies):
     call, tally = answer.card.call, tallies[answer.card.call]
     current = answer.card.at > tally.edited and not tally.denied

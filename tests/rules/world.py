@@ -382,9 +382,10 @@ class World:
                 said = Statement(to, call, result["content"], thread, self.clock.now(), request, intact)
                 self.facts.statements.append(said)
 
-    def _note_view(self, reader, card, wire, deploy):
+    def _note_view(self, reader, card, wire, deploy, awaited=None):
         if card.is_approval and card.amount is not None:
-            self.facts.views.append(View(reader, card, wire["metadata"]["agui:approval"], deploy, self.clock.now()))
+            said = wire["metadata"]["agui:approval"]
+            self.facts.views.append(View(reader, card, said, deploy, self.clock.now(), awaited))
 
     def _note_decisions(self, decisions):
         """An erasure takes an entry's arguments away, so its call is remembered from before."""
@@ -485,7 +486,8 @@ class World:
         by_id = {card.wire["id"]: card for cards in self.listed for card in cards}
         self.awaited = [(who, by_id[item["id"]].batch) for who, item in seen if item["canAnswer"]]
         for who, item in seen:
-            self._note_view(who, by_id[item["id"]], item, self.process.deploy)
+            awaited = {reader for reader, other in seen if other["id"] == item["id"] and other["canAnswer"]}
+            self._note_view(who, by_id[item["id"]], item, self.process.deploy, awaited)
         waiting = [("inbox", card) for cards in self.listed for card in cards]
         name = self.tab.thread
         thread = await get(REQUESTER, f"/threads/{name}")
