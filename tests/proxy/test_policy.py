@@ -6,6 +6,7 @@ import time
 import agents
 import pydantic_ai
 import pytest
+from agents.testing import ScriptedModel, assistant_message, function_call
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, tools_condition
@@ -16,13 +17,15 @@ from pydantic_ai.toolsets import FunctionToolset
 from agui import Approval
 from agui.proxy import Remote, adapt
 from agui_server import Server
-from tests.durable.people import durable
+from tests.durable.people import Switched, durable
 from tests.proxy.thread import APPROVE, Thread, edit, over_http
 from tests.release.released import released_path
 from tests.support.serving import AGUI, serving
 
 PAUSING = ["pydantic", "langgraph", "langgraph-outcome-local", "openai-agents-local"]
 FREE = ["pydantic", "openai-agents"]
+
+agents.set_tracing_disabled(True)
 
 
 def is_manager(caller):
@@ -93,6 +96,29 @@ class TestWhereTheUpstreamPauses:
         assert (tab.text, sorted(lab.refunds())) == ("Done with U.", [("A1", 20), ("A1", 30), ("A1", 40)])
         assert [one["role"] for one in tab.messages[-5:]] == ["user", "assistant", "tool", "tool", "assistant"]
         assert len((await world.ann.tab().say("V refund:50")).interrupts) == 1
+
+
+async def test_a_grant_ends_with_the_schema_of_a_tool_whose_pause_shows_none():
+    def refund(amount: int) -> str:
+        return "done"
+
+    def wider(amount: int, currency: str) -> str:
+        return "done"
+
+    def release(function, **arguments):
+        allow = agents.ToolInputGuardrail(lambda _: agents.ToolGuardrailFunctionOutput.allow())
+        tool = agents.function_tool(function, name_override="refund", tool_input_guardrails=[allow])
+        model = ScriptedModel([[function_call("refund", arguments, call_id="c1")], [assistant_message("Done.")]])
+        agent = agents.Agent(name="shop", model=model, tools=[tool])
+        return durable(adapt(agent, approvals={"refund": Approval(remember="caller")}), store=store)
+
+    store = Switched()
+    async with release(refund, amount=20) as world:
+        await (await world.ann.tab().say("Refund")).answer({"approved": True, "remember": True})
+    async with release(refund, amount=30) as world:
+        assert (await world.ann.tab().say("Refund")).text == "Done."
+    async with release(wider, amount=30, currency="EUR") as world:
+        assert len((await world.ann.tab().say("Refund")).interrupts) == 1
 
 
 async def test_a_rule_sets_the_deadline_and_forbids_edits(lab, monkeypatch):
