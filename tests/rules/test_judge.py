@@ -1,9 +1,12 @@
 """Each rule's check can fail: a world that keeps the rules is changed in one way, and the judge must see it."""
 
 from dataclasses import replace
+from unittest.mock import AsyncMock
 
 import pytest
 
+from agui.interrupts.votes import Votes
+from agui.ledger.grants import Grants
 from tests.rules.desk import Deploy
 from tests.rules.facts import MANAGER, REQUESTER
 from tests.rules.judge import Judge
@@ -56,6 +59,27 @@ def test_a_false_fact_is_a_breach(kind):
         assert kinds(world) == set()
         FALSIFICATIONS[kind](world.facts)
         assert kind in kinds(world)
+
+
+def test_a_server_that_counts_one_person_twice_has_too_few_votes(monkeypatch):
+    monkeypatch.setattr(Votes, "after", lambda votes, vote: Votes([*votes, vote]))
+    with World(durable=True) as world:
+        world.send(["payout 60"])
+        world.vote(MANAGER, "approve")
+        world.vote(MANAGER, "approve")
+        assert "4 too few votes" in kinds(world)
+
+
+def test_a_revocation_that_does_nothing_leaves_a_call_with_no_grant(monkeypatch):
+    monkeypatch.setattr(Grants, "revoke", AsyncMock(return_value=True))
+    with World(durable=True) as world:
+        world.send(["tip 20"])
+        world.answer("remember")
+        world.send(["tip 20"])
+        assert (len(Judge(world.facts).granted()), kinds(world)) == (1, set())
+        world.revoke("tip")
+        world.send(["tip 20"])
+        assert "4 no grant" in kinds(world)
 
 
 def test_a_store_that_forgets_its_claims_breaks_once():

@@ -200,8 +200,12 @@ class Machine(RuleBasedStateMachine):
             deploy |= {"audited": data.draw(st.booleans())}
             deploy |= data.draw(seldom(POLICY_DEPLOYS[self.options["proxied"]], {}, one_in=2))
         self.open(self.options | {"repeats_itself": repeats_itself} | deploy)
-        self.move("send", *data.draw(self.plans))
-        self.go_along(rounds)
+        # Hypothesis leaves rules out at random, so that a short run might otherwise meet no vote or no grant.
+        if self.options["durable"] and (opening := data.draw(st.sampled_from([None, "remember", "disagree", None]))):
+            getattr(self, opening)(data)
+        else:
+            self.move("send", *data.draw(self.plans))
+            self.go_along(rounds)
         self.ends_with_a_deploy = data.draw(st.booleans())
 
     def open(self, options):
@@ -303,36 +307,40 @@ class Machine(RuleBasedStateMachine):
         self.go_along(rounds, mishap=data.draw(seldom(MISHAP, one_in=2)))
 
     @is_stored
-    @rule(
-        data=st.data(),
-        people=st.permutations(VOTERS),
-        edits=st.sampled_from([[300], [900], [300, 250], [30], [900, 300]]),
-        mishap=MISHAPS,
-    )
-    def edit_between_votes(self, data, people, edits, mishap):
-        """One approves, another edits, and the third answers what was listed before. Chance seldom gets this far."""
-        self.move("send", *self.somewhere(data, ["payout 250"]))
-        first, editor, late = people
+    @rule(data=st.data())
+    def disagree(self, data):
+        """One approves, another edits or denies, and others approve all the same. Chance seldom gets this far."""
+        edits = data.draw(st.sampled_from([[300], [], [900], [300, 250], [30], [], [900, 300]]))
+        # While the `waive` waits, a denial does not decide the batch.
+        self.move("send", *self.somewhere(data, ["payout 250"] if edits else ["payout 250", "waive 20"]))
+        (first, second, late), mishap = data.draw(st.permutations(VOTERS)), data.draw(MISHAPS)
         if self.world.items:
             self.move("vote", first, "approve")
+            self.move("vote", STRANGER, "approve")
             for amount in edits:
-                self.move("vote", editor, "edit", amount=amount, mishap=mishap)
-            self.move("vote", late, "approve", back=data.draw(st.sampled_from([1, 2, 0])))
+                self.move("vote", second, "edit", amount=amount, mishap=mishap)
+            if not edits:
+                self.move("vote", second, "deny", mishap=mishap)
+            self.move("vote", late, "approve", back=data.draw(st.sampled_from([1, 2, 0])) if edits else 0)
             self.go_along(1)
 
     @is_stored
-    @rule(data=st.data(), mishaps=st.lists(MISHAPS, min_size=1, max_size=3), rounds=ROUNDS)
-    def remember(self, data, mishaps, rounds):
+    @rule(data=st.data())
+    def remember(self, data):
         tool = data.draw(st.sampled_from(["tip", "gift", self.world.process.deploy.remembers or "tip"]))
         plan = self.somewhere(data, [f"{tool} 20"])
         self.move("send", *plan)
         if self.world.tab.cards:
             self.move("answer", "remember", mishap=data.draw(MISHAPS))
         self.go_along(1, "remember")
-        for mishap in mishaps:
+        for mishap in data.draw(st.lists(MISHAPS, min_size=1, max_size=3)):
             self.meanwhile(data, tool)
             self.move("send", *data.draw(st.just(plan) | st.just(self.somewhere(data, [f"{tool} 60"]))), mishap=mishap)
-        self.go_along(rounds)
+        self.go_along(data.draw(ROUNDS))
+        lifetime = self.world.process.deploy.lifetime(tool)
+        if end := data.draw(st.sampled_from([["wait", lifetime + 5], ["new_thread"], ["revoke", tool], ["fork"], []])):
+            self.move(*end)
+            self.move("send", *plan)
 
     @is_stored
     @rule(
@@ -359,7 +367,7 @@ def test_the_five_rules_hold(dialect, durable, tools, monkeypatch):
         monkeypatch.setattr("agui.mcp._link.Link._transport", over_mcp.transport)
         options["make_agent"] = over_mcp.agent
     run_state_machine_as_test(
-        seed(f"{SEED} {dialect} {durable}")(lambda: Machine(**options)),
+        seed(f"{SEED} {dialect} {durable} {tools}")(lambda: Machine(**options)),
         settings=settings(
             max_examples=EXAMPLES if tools == "native" else EXAMPLES // 3,
             stateful_step_count=12,
