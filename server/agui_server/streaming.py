@@ -24,6 +24,7 @@ MAX_SEND_BYTES = 128 * 1024
 # no-transform keeps a compressing proxy from holding events back.
 _HEADERS = EventSourceResponse(iter(()), headers={"Cache-Control": "no-store, no-transform"}).raw_headers
 _FINISHED = object()
+_ENDS = frozenset({"TEXT_MESSAGE_END", "TOOL_CALL_END", "RUN_FINISHED"})
 
 
 class Feed(Protocol):
@@ -58,8 +59,10 @@ class EventStream(Response):
         self._start = start
         self._keep_alive = keep_alive
         self._stall_timeout = stall_timeout
+        self._held = b""
         self._unsent: list[Message] = []
         self._sender: asyncio.Task[None] | None = None
+        self._woken: asyncio.Future[None] | None = None
         self._last_send = 0.0
 
     @staticmethod
@@ -83,10 +86,21 @@ class EventStream(Response):
 
     def write_events(self, events: Sequence[Mapping[str, object]]) -> Coroutine[Any, Any, None]:
         """The sink of a run."""
-        return self.write(encode_events(events))
+        frames = encode_events(events)
+        return self._write_soon(frames) if events and events[-1]["type"] in _ENDS else self.write(frames)
+
+    async def _write_soon(self, frames: bytes) -> None:
+        """They share a send with whatever follows in this turn of the loop, such as the end of the stream."""
+        if self._sender or len(self._held) + len(frames) > MAX_SEND_BYTES:
+            await self.write(frames)
+        else:
+            self._held += frames
+            self._wake()
 
     async def write(self, frames: bytes) -> None:
         """Send whole frames. Waits only while the socket is blocked; they go out even if the caller is cancelled."""
+        if self._held:
+            frames = self._take_held() + frames
         if len(frames) <= MAX_SEND_BYTES:
             self._put({"type": "http.response.body", "body": frames, "more_body": True})
         else:
@@ -94,6 +108,10 @@ class EventStream(Response):
                 self._put({"type": "http.response.body", "body": frames[at : at + MAX_SEND_BYTES], "more_body": True})
         if self._sender and self.active:
             await asyncio.wait([self._sender])
+
+    def _take_held(self) -> bytes:
+        frames, self._held = self._held, b""
+        return frames
 
     def _put(self, message: Message) -> None:
         """Send at once if that needs no waiting, and otherwise leave it to the sender.
@@ -145,7 +163,7 @@ class EventStream(Response):
         try:
             self._put({"type": "http.response.start", "status": self.status_code, "headers": self.raw_headers})
             if await self._tend_until(feed.replied, feed.done):
-                self._put({"type": "http.response.body", "body": b"", "more_body": False})
+                self._put({"type": "http.response.body", "body": self._take_held(), "more_body": False})
                 self.active = False
                 if self._sender:
                     await self._tend_until(self._sender)
@@ -165,9 +183,14 @@ class EventStream(Response):
 
     async def _tend_until(self, *goals: asyncio.Future[Any]) -> bool:
         """Keep the connection alive until one of the goals is done. False if the reader left or stalled first."""
+        loop = asyncio.get_running_loop()
+        for watched in (*goals, self._reader):
+            watched.add_done_callback(self._wake)
         while not self._reader.done():
             if any(goal.done() for goal in goals):
                 return True
+            if self._held:
+                self._put({"type": "http.response.body", "body": self._take_held(), "more_body": True})
             quiet = monotonic() - self._last_send
             if self._sender is None and quiet >= self._keep_alive:
                 self._put({"type": "http.response.body", "body": KEEP_ALIVE, "more_body": True})
@@ -176,8 +199,16 @@ class EventStream(Response):
                 log_event(logging.WARNING, "stalled reader dropped", {"seconds": self._stall_timeout})
                 return False
             pause = min(limit - quiet for limit in (self._keep_alive, self._stall_timeout) if limit > quiet)
-            await asyncio.wait([*goals, self._reader], timeout=pause, return_when=asyncio.FIRST_COMPLETED)
+            self._woken, timer = loop.create_future(), loop.call_later(pause, self._wake)
+            try:
+                await self._woken  # Not `asyncio.wait`, which costs an open stream a kilobyte more.
+            finally:
+                timer.cancel()
         return False
+
+    def _wake(self, _: object = None) -> None:
+        if self._woken and not self._woken.done():
+            self._woken.set_result(None)
 
 
 async def _wait_for_disconnect(receive: Receive) -> None:

@@ -5,6 +5,7 @@ import contextvars
 
 import pytest
 
+from agui.protocol.sse import encode_events
 from agui_server.errors import HttpError
 from agui_server.streaming import KEEP_ALIVE, MAX_SEND_BYTES, EventStream
 
@@ -77,6 +78,21 @@ async def test_a_write_to_a_free_socket_is_sent_without_waiting_or_a_task():
         with pytest.raises(StopIteration):
             peer.stream.write(b"now").send(None)
         assert peer.body == b"now"
+
+
+async def test_the_end_of_a_message_shares_a_send_with_what_follows_at_once_and_waits_for_nothing_later():
+    end, other, finished = ([{"type": kind}] for kind in ("TOOL_CALL_END", "CUSTOM", "RUN_FINISHED"))
+    async with Peer() as peer:
+        await peer.stream.write_events(end)
+        await until(lambda: peer.body)
+        for events in (end, other, end, finished):
+            await peer.stream.write_events(events)
+    sent = [(message["body"], message["more_body"]) for message in peer.messages[1:]]
+    assert sent == [
+        (encode_events(end), True),
+        (encode_events(end + other), True),
+        (encode_events(end + finished), False),
+    ]
 
 
 @pytest.mark.parametrize("blocks_after_writing", [False, True])
