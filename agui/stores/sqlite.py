@@ -5,6 +5,7 @@ import os
 import threading
 import weakref
 from collections.abc import Callable, Mapping, Sequence
+from contextvars import Context
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,6 +16,8 @@ from agui.stores._sqlite_threads import Job, Reader, Stop, Worker, Writer
 from agui.stores.base import Entry, Members, Store, StoreError
 
 T = TypeVar("T")
+
+_SLACK_SECONDS = 5.0
 
 
 class _Threads:
@@ -36,6 +39,7 @@ class SQLiteStore(Store):
         self._timeout = timeout
         self._starting = threading.Lock()
         self._running: _Threads | None = None
+        self._deadlines: weakref.WeakKeyDictionary[asyncio.AbstractEventLoop, _Deadlines] = weakref.WeakKeyDictionary()
         _stores.add(self)
 
     async def get(self, keys: Sequence[str]) -> list[bytes | None]:
@@ -123,17 +127,36 @@ class SQLiteStore(Store):
     async def _call(self, worker: Worker, statement: Callable[..., T], *arguments: Any, durable: bool = False) -> T:
         loop = asyncio.get_running_loop()
         future: asyncio.Future[T] = loop.create_future()
+        if (deadlines := self._deadlines.get(loop)) is None:
+            deadlines = self._deadlines[loop] = _Deadlines()
         # A job may wait out the lock behind another batch and then for its own. Past that, the disk is stuck.
-        timer = loop.call_later(2 * self._timeout + 5, _give_up, future)
+        deadlines.add(future, 2 * self._timeout + _SLACK_SECONDS)
         worker.inbox.put(Job(future, statement, arguments, durable))
         try:
             return await future
         finally:
-            timer.cancel()
+            del deadlines[future]
 
 
-def _give_up(future: "asyncio.Future[Any]") -> None:
-    settle(future, StoreError("The SQLite store did not answer in time"))
+class _Deadlines(dict["asyncio.Future[Any]", float]):
+    """Those of one loop's jobs, the earliest first. They share a timer, which costs as much as a quick job."""
+
+    _is_timed = False
+
+    def add(self, future: "asyncio.Future[Any]", seconds: float) -> None:
+        loop = future.get_loop()
+        self[future] = loop.time() + seconds
+        if not self._is_timed:
+            self._give_up_on_late(loop)
+
+    def _give_up_on_late(self, loop: asyncio.AbstractEventLoop) -> None:
+        self._is_timed = False
+        for future, deadline in self.items():
+            if deadline > loop.time():
+                self._is_timed = True
+                loop.call_at(deadline, self._give_up_on_late, loop, context=Context())
+                return
+            settle(future, StoreError("The SQLite store did not answer in time"))
 
 
 def _before_fork() -> None:

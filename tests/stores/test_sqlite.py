@@ -198,3 +198,19 @@ os.wait()
 print(claim("after"))
 """
     assert python(program, path).communicate()[0].split() == ["False", "False", "True", "False"]
+
+
+async def test_each_job_on_a_stuck_disk_fails_at_its_own_time_and_later_ones_work(tmp_path, monkeypatch):
+    monkeypatch.setattr("agui.stores.sqlite._SLACK_SECONDS", 0.2)
+    store, unstuck, read = SQLiteStore(tmp_path / "store.db", timeout=0.01), threading.Event(), _sqlite_file.get
+    with monkeypatch.context() as stuck:
+        stuck.setattr(_sqlite_file, "get", lambda db, keys: unstuck.wait(30) and read(db, keys))
+        first = asyncio.create_task(store.get(["a"]))
+        await asyncio.sleep(0.1)
+        for job in (first, asyncio.create_task(store.get(["b"])), store.get(["c"])):
+            with pytest.raises(StoreError, match="did not answer in time"):
+                await job
+    unstuck.set()
+    monkeypatch.undo()
+    assert await store.get(["a"]) == [None]
+    await store.close()
