@@ -32,6 +32,8 @@ def backoff() -> Iterator[float]:
 
 
 class Step:
+    _renewal: asyncio.Handle | asyncio.Task[None]
+
     def __init__(self, store: Store, claim: Claim, key: str, includes: Sequence[str] = ()) -> None:
         self._store = store
         self._claim = claim
@@ -82,29 +84,34 @@ class Step:
         recorded = await self._acquire(idempotent, fresh)
         if recorded is not None:
             return tell(recorded)
-        renewal = asyncio.create_task(self._renew())
-        working = asyncio.ensure_future(work())
+        self._renew_later()
         try:
-            await asyncio.wait([working], timeout=timeout)
-            if not working.done():
-                await self._give_up(outcomes.TIMED_OUT)
-                tell(outcomes.TIMED_OUT)
-                await asyncio.wait([working], timeout=LATE_SECONDS)
-                if not working.done() or working.result().pauses:
-                    return None
-            await self._keep(self.stamp(working.result()), tell)
+            if settled := await (work() if timeout is None else self._in_time(work, tell, timeout)):
+                await self._keep(self.stamp(settled), tell)
         except NotStarted:
             with suppress(StoreError):
                 await self._write_if_mine(dict.fromkeys([self._key, self._lease, *self._included]))
             raise
         except BaseException:
-            working.cancel()
             await self._give_up(outcomes.UNKNOWN)
             raise
         finally:
-            working.cancel()
-            renewal.cancel()
+            self._renewal.cancel()
         return None
+
+    async def _in_time(self, work: Work, tell: Callable[[Settled], None], timeout: float) -> Settled | None:
+        """After the timeout the work goes on, and only a real result is still worth recording."""
+        working = asyncio.ensure_future(work())
+        try:
+            await asyncio.wait([working], timeout=timeout)
+            if working.done():
+                return working.result()
+            await self._give_up(outcomes.TIMED_OUT)
+            tell(outcomes.TIMED_OUT)
+            await asyncio.wait([working], timeout=LATE_SECONDS)
+            return working.result() if working.done() and not working.result().pauses else None
+        finally:
+            working.cancel()
 
     def stamp(self, settled: Settled) -> Settled:
         """Tie new pauses to this claim."""
@@ -147,11 +154,19 @@ class Step:
             fresh = False
         raise AssertionError("backoff never ends")
 
+    def _renew_later(self) -> None:
+        """A timer first, since most work ends before it needs a task."""
+
+        def begin() -> None:
+            self._renewal = asyncio.create_task(self._renew())
+
+        self._renewal = asyncio.get_running_loop().call_later(RENEW_SECONDS, begin)
+
     async def _renew(self) -> None:
         while True:
-            await asyncio.sleep(RENEW_SECONDS)
             with suppress(StoreError):
                 await self._write_if_mine({self._lease: Entry(b"1", LEASE_SECONDS)})
+            await asyncio.sleep(RENEW_SECONDS)
 
     async def _keep(self, settled: Settled, tell: Callable[[Settled], None]) -> None:
         """Record a real result. The client gets it even if the store is down, and the store is tried again."""
