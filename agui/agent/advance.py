@@ -250,9 +250,9 @@ async def _carry_out(frame: Frame, plans: Sequence[_Plan], *, claimed: bool) -> 
     settled: dict[str, Settled] = {}
     # What is known goes first: a tool may end the reply early, and the client must then be told the truth of the rest.
     for known in (True, False):
-        group = [plan for plan in plans if isinstance(plan.work, Settled) is known]
-        results = await _gather([_in_turn(frame, plan, claimed) for plan in group])
-        settled |= {plan.key: result for plan, result in zip(group, results, strict=True)}
+        if group := [plan for plan in plans if isinstance(plan.work, Settled) is known]:
+            results = await _gather([_in_turn(frame, plan, claimed) for plan in group])
+            settled |= {plan.key: result for plan, result in zip(group, results, strict=True)}
     pauses: list[Pause] = []
     limits: list[Pause] = []
     held: list[Call] = []

@@ -1,6 +1,6 @@
 """Digests: short ones of our own, and the schema hashes that TanStack's client recomputes."""
 
-import base64
+import binascii
 import hashlib
 import json
 import math
@@ -10,11 +10,12 @@ from typing import Any
 from agui.protocol import codec
 
 _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
+_URL_SAFE = bytes.maketrans(b"+/", b"-_")
 _sorted_json = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
 
 
 def base64url(data: bytes) -> str:
-    return base64.urlsafe_b64encode(data).rstrip(b"=").decode()
+    return binascii.b2a_base64(data).translate(_URL_SAFE, b"=\n").decode()
 
 
 def digest(*parts: object, size: int = 16) -> str:

@@ -128,11 +128,15 @@ class Resume:
     interrupt_ids: Sequence[str] = ()
     answers: Sequence[Answer] = ()
     """In the order of their pauses."""
+    batch: Batch | None = None
+    """None unless the opened seals agree on one."""
     unopened: Sequence[Unopened] = ()
     all_cancelled: bool = False
 
     @classmethod
     def read(cls, entries: Sequence[ResumeEntry], history: HistoryCalls, sealer: Sealer, scope: Scope) -> Self:
+        if not entries:
+            return cls(history=history)
         indexes: set[int] = set()
         unopened: list[ResumeEntry] = []
         found: list[Answer] = []
@@ -147,10 +151,13 @@ class Resume:
         by_tag: dict[str | None, Call] = {}
         if unopened:
             by_tag = {call_tag(call.id): call for call in history.by_id.values()}
+        found.sort(key=lambda answer: answer.seal.index)
+        seals = [answer.seal for answer in found]
         return cls(
             history=history,
             interrupt_ids=[entry["interruptId"] for entry in entries],
-            answers=sorted(found, key=lambda answer: answer.seal.index),
+            answers=found,
+            batch=Batch.of(seals) if len({seal.batch for seal in seals}) == 1 else None,
             unopened=[
                 Unopened(
                     interrupt_id=entry["interruptId"],
@@ -159,18 +166,12 @@ class Resume:
                 )
                 for entry in unopened
             ],
-            all_cancelled=bool(entries) and all(entry["status"] == "cancelled" for entry in entries),
+            all_cancelled=all(entry["status"] == "cancelled" for entry in entries),
         )
 
     @property
     def shared(self) -> Shared:
         return self.answers[0].seal.shared if self.answers else {}
-
-    @cached_property
-    def batch(self) -> Batch | None:
-        """None unless the opened seals agree on one."""
-        seals = [answer.seal for answer in self.answers]
-        return Batch.of(seals) if len({seal.batch for seal in seals}) == 1 else None
 
     @cached_property
     def held(self) -> list[Call]:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from agui.interrupts.hashing import digest
+from agui.protocol import codec
 from agui.protocol.wire import Schema
 
 _MAPS = frozenset({"properties", "patternProperties", "$defs", "definitions", "dependentSchemas"})
@@ -31,6 +32,7 @@ def rewrite(schema: Any, change: Callable[[Schema], Schema]) -> Any:
     return change(copy)
 
 
+@codec.remembered  # Every pause of a tool has the same ones.
 def self_contained(schema: Schema) -> Schema:
     """The schema with its references written out, so that it can be put inside another.
 

@@ -14,6 +14,7 @@ from typing import Any, NoReturn, Self, TypeVar
 import orjson
 
 T = TypeVar("T")
+V = TypeVar("V")
 
 MAX_DEPTH = 128
 """How deeply a request may nest. Half of what orjson writes, so that an accepted value can be wrapped and echoed."""
@@ -109,14 +110,14 @@ def loads_fast(data: bytes | str) -> Any:
         return _load_carefully(data)
 
 
-def remembered(function: Callable[[object], T]) -> Callable[[object], T]:
+def remembered(function: Callable[[V], T]) -> Callable[[V], T]:
     """Caches a pure function of a small JSON value, by the value's text. Its results must not be changed."""
 
     @lru_cache(maxsize=512)
     def of_text(text: bytes) -> T:
         return function(loads_exact(text))
 
-    def of_value(value: object) -> T:
+    def of_value(value: V) -> T:
         with suppress(JsonError):
             if len(text := dumps(value)) <= _MAX_REMEMBERED_BYTES:
                 return of_text(text)

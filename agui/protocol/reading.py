@@ -77,8 +77,9 @@ def read_input(body: bytes | Readable) -> RunInput:
         document = {**document, "resume": codec.exact_field(body, "resume")}  # An answer may be an amount of money.
     # What was just parsed is plain JSON that nobody else holds, so a field that may be anything needs no copy.
     free = {name: document[name] for name in _FREE if isinstance(body, bytes) and document.get(name) is not None}
-    lists: JsonObject = {name: [] for name in _LISTS if _list_in(document, name)}
-    request = _read_envelope({**document, **lists, **dict.fromkeys(free, True)}) | free
+    lists = [name for name in _LISTS if isinstance(document.get(name), list)]
+    envelope = {name: value for name, value in document.items() if name not in lists and name not in free}
+    request = _read_envelope({"messages": []} | envelope if "messages" in lists else envelope) | free
     request["messages"] = _read_messages(document["messages"], others)
     for name in ("tools", "context", "resume"):
         items = map(upgrade_tool, document[name]) if name == "tools" and name in lists else document.get(name)

@@ -175,9 +175,10 @@ class Gate:
         """Results for the calls that the source will give none: refused, withdrawn, or left behind."""
         resume, closes = self._resume, verdict.action is not Action.CLOSE
         waiting = await self._journal.waiting(self._run) if closes else ()
-        gating = await self._source.gating(self._run)
         inquiries = rules.answered_calls(verdict, resume, time.time())
-        inquiries += rules.left_calls(resume, waiting, gating, self._is_made_up, close=closes)
+        if resume.history.by_id.keys() - (resume.batch.keys if resume.batch else ()):
+            gating = await self._source.gating(self._run)
+            inquiries += rules.left_calls(resume, waiting, gating, self._is_made_up, close=closes)
         return _unchecked(inquiries) if self._store_is_down else await self._ledger.look_up(inquiries)
 
     def _is_made_up(self, call: Call, stand_in: JsonObject) -> bool:

@@ -2,9 +2,9 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import replace
 from decimal import Decimal
 
+from agui._replace import replace
 from agui.interrupts.pause import Pause, now_micros
 from agui.interrupts.payloads import fault
 from agui.interrupts.refusal import INCOMPLETE, Refusal, about

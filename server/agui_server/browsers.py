@@ -64,8 +64,10 @@ def refuse_rebinding(request: Request, settings: Settings) -> None:
     carries our address, or the proxy's port.
     """
     address, port = request.scope.get("server") or ("", None)
+    if (host := request.headers.get("host", "")) == f"{address}:{port}":
+        return
     try:
-        asked = urlsplit("//" + request.headers.get("host", ""))
+        asked = urlsplit("//" + host)
         name, asked_port = (asked.hostname or "").rstrip("."), asked.port or 80
     except ValueError:
         raise HttpError(400, "host-not-allowed", "The Host header is malformed") from None
