@@ -66,7 +66,7 @@ class Embedded(Durable, ABC):
             if self._has_own_history:
                 messages = await own_history(self.stored, scope, messages, request["resume"])
             record, _ = await self.stored.runs.register(scope, request)  # Its id is random, so it is new.
-            journal = self.journal(record, self._source, lambda frames: sink(events_in(frames)))
+            journal = self.journal(scope, record, self._source, lambda frames: sink(events_in(frames)))
         except StoreError as error:
             journal = _Unregistered(sink, error)
         finally:
@@ -135,8 +135,8 @@ class ForJobs(Embedded):
     def poll(self) -> None:
         self._outbox.start([self._source.name])
 
-    def journal(self, record: RunRecord, source: Source, write: Write | None) -> DurableJournal:
-        return JobJournal(self.stored, record, source, write, self._announce)
+    def journal(self, scope: Scope, record: RunRecord, source: Source, write: Write | None) -> DurableJournal:
+        return JobJournal(self.stored, scope, record, source, write, self._announce)
 
 
 class ForTests(Embedded):

@@ -26,6 +26,7 @@ from agui.durable.threads import Draft, consistently
 from agui.interrupts.pause import Call, now_micros
 from agui.interrupts.refusal import RunFailure
 from agui.interrupts.resume import Batch
+from agui.interrupts.seal import Scope
 from agui.ledger import outcomes
 from agui.ledger.grants import Grant
 from agui.ledger.ledger import Ledger
@@ -72,6 +73,7 @@ class DurableJournal(Journal):
     def __init__(
         self,
         stored: Stored,
+        scope: Scope,
         record: RunRecord,
         source: Source,
         write: Write | None,
@@ -79,7 +81,7 @@ class DurableJournal(Journal):
     ) -> None:
         super().__init__(self._log_and_send)
         self.record = record
-        self.log = LogWriter(stored.store, f"events:{record.key}", stored.policy.run_retention)
+        self.log = LogWriter(stored.store, scope, record.key, stored.policy.run_retention)
         self.detached_at = time.monotonic() if write is None else None
         self.hearing = Hearing()
         self._stored = stored
@@ -362,7 +364,7 @@ class DurableJournal(Journal):
                 # A rollback or a deletion overtook it, and its claimed tools may have recorded more since.
                 if run.calls.claim and not self._repeats:
                     await self._stored.decisions.erase_batch(run.scope, run.calls.claim.batch, run.calls.keys)
-                await runs.end_erased(self.record)
+                await runs.end_erased(run.scope, self.record)
         except StoreError:
             return False
         self._stored_whole = True

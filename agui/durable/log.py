@@ -1,13 +1,16 @@
 """A run's events as numbered SSE frames, written to the store behind the live stream.
 
 A chunk is a header line, `<version> more` or `<version> last`, then whole frames. Its position is its last id.
+Its version is 2 if its frames name pieces (see pieces.py), and otherwise 1.
 """
 
 import asyncio
 import logging
 from collections.abc import Sequence
 
+from agui.durable import pieces
 from agui.durable.records import VERSION, check_version
+from agui.interrupts.seal import Scope
 from agui.protocol.sse import encode_events
 from agui.protocol.wire import Event
 from agui.stores.base import Store, StoreError
@@ -20,6 +23,7 @@ MAX_UNWRITTEN_BYTES = 16 * 1024 * 1024
 """With this much unwritten and the store down, the log is given up. The live stream goes on."""
 UNFINISHED_SECONDS = 24 * 3600
 """How long a log lasts without its last event, so that a run may be silent for long."""
+_WITH_PIECES = 2
 
 log = logging.getLogger("agui.durable")
 
@@ -34,20 +38,22 @@ def number_frames(events: Sequence[Event], after: int) -> bytes:
 def read_chunk(chunk: bytes, after: int) -> tuple[bytes, bool]:
     """The chunk's frames past id `after` (none unless it holds the very next), and whether it is the last chunk."""
     version, _, kind = chunk[: chunk.index(b"\n")].partition(b" ")
-    check_version(int(version))
+    if int(version) != _WITH_PIECES:
+        check_version(int(version))
     start = chunk.find(b"\nid: %d\n" % (after + 1))  # JSON holds no line break, so data cannot look like an id.
     return chunk[start + 1 :] if start >= 0 else b"", kind == b"last"
 
 
 class LogWriter:
-    def __init__(self, store: Store, name: str, retention: float) -> None:
+    def __init__(self, store: Store, scope: Scope, run: str, retention: float) -> None:
         self.count = 0
         self.size = 0
         self.delay = FLUSH_SECONDS
         self.closed = False
         self.abandoned = False
         self._store = store
-        self._name = name
+        self._scope = scope
+        self._run = run
         self._retention = retention
         self._frames: list[bytes] = []
         self._written = 0
@@ -104,13 +110,14 @@ class LogWriter:
         return self._writing
 
     async def _write(self) -> None:
-        frames, size = self._frames, self.size
-        taken = len(frames)
-        chunk = b"%d %b\n%b" % (VERSION, b"last" if self.closed else b"more", b"".join(frames))
+        frames, size, count = self._frames, self.size, self.count
+        taken, whole, kind = len(frames), b"".join(frames), b"last" if self.closed else b"more"
         ttl = self._retention if self.closed else max(self._retention, UNFINISHED_SECONDS)
         try:
             if taken:
-                await self._store.append(self._name, self.count, chunk, ttl)
+                cut = await pieces.set_aside(self._store, self._scope, self._run, whole, ttl)
+                chunk = b"%d %b\n%b" % (_WITH_PIECES if cut else VERSION, kind, cut or whole)
+                await self._store.append(f"events:{self._run}", count, chunk, ttl)
             del frames[:taken]
             self._written, self._failing = size, False
         except StoreError:

@@ -13,7 +13,7 @@ open:<pause>, ended:<pause>                         a batch whose end is yet to 
 job:<job>                                           work in the outbox
 
 Indexes: accepted, runs:<thread>, threads:<agent and caller>, decided:<agent and caller>, audit:<agent>,
-decisions:<thread>, outbox:<queue>, and those of inbox_index.py.
+decisions:<thread>, outbox:<queue>, and those of inbox_index.py. pieces.py has records and an index too.
 """
 
 from collections.abc import AsyncIterator, Mapping

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable
 
+from agui.durable import pieces
 from agui.durable.log import number_frames, read_chunk
 from agui.durable.records import DurableError, Policy
 from agui.durable.runs import RunRecord, RunRecords
@@ -78,8 +79,8 @@ class Replay:
         await self._show_presence()
         chunks = await self._store.read(self._log, self._after, limit=_CHUNKS_AT_ONCE, wait=_WAIT_SECONDS)
         for position, chunk in chunks:
-            frames, last = read_chunk(chunk, self._after)
-            if not frames:
+            stored, last = read_chunk(chunk, self._after)
+            if not (frames := await pieces.put_back(self._store, stored)):
                 return await self._fail(write, "run-lost", "The store has lost some of this run's events.")
             self._after, self._lapsed = position, 0
             await write(frames)

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from agui._replace import replace
-from agui.durable import records
+from agui.durable import pieces, records
 from agui.durable.log import UNFINISHED_SECONDS
 from agui.durable.records import DurableError, Policy
 from agui.interrupts.hashing import digest
@@ -90,8 +90,9 @@ class RunRecords:
             await self._store.write({lease: None})
         return latest is None or latest.at != record.at or not latest.erased
 
-    async def end_erased(self, record: RunRecord) -> None:
+    async def end_erased(self, scope: Scope, record: RunRecord) -> None:
         await self._store.drop(f"events:{record.key}")
+        await pieces.erase(self._store, scope, [record.key])
         await self._store.write({f"alive:{record.key}": None})
 
     async def find(self, key: str) -> RunRecord | None:
@@ -113,16 +114,17 @@ class RunRecords:
 
     async def erase(self, scope: Scope, *, since: int, also: Collection[str] = ()) -> None:
         """Stop a thread's later runs, and delete their events and accepted answers. Their ids stay taken."""
+        first = records.oldest_first(since, "")
         async for members in records.scan(self._store, _index(scope)):
-            for member in members:
-                key = records.key_of(member)
-                if member < records.oldest_first(since, "") and key not in also:
-                    continue
+            later = [member for member in members if member >= first or records.key_of(member) in also]
+            for key in map(records.key_of, later):
                 if (record := await self.find(key)) and record.thread == scope.thread:
                     erased = self._entry(replace(record, erased=True))
                     await self._store.write({f"run:{key}": erased, f"stop:{key}": _STOP, f"accepted:{key}": None})
                     await self._store.drop(f"events:{key}")
-                await self._store.unindex(_index(scope), [member])
+            if later:
+                await pieces.erase(self._store, scope, set(map(records.key_of, later)))
+                await self._store.unindex(_index(scope), later)
 
     def _entry(self, record: RunRecord) -> Entry:
         policy = self._policy

@@ -20,6 +20,7 @@ from agui.durable.runs import LEASE, LEASE_SECONDS, RunRecord, run_key
 from agui.durable.trail import Listeners, OnDecision
 from agui.durable.views import InboxItem
 from agui.durable.webhooks import Webhook
+from agui.interrupts.seal import Scope
 from agui.runtime.run import Caller
 from agui.runtime.source import Source
 from agui.runtime.task import Runner, RunTask
@@ -72,9 +73,9 @@ class Durable:
         """Whose decisions the caller may read. None for an auditor, who reads everyone's."""
         return None if any([await call_back(rule, caller) for rule in self.auditors]) else caller.id
 
-    def journal(self, record: RunRecord, source: Source, write: Write | None) -> DurableJournal:
+    def journal(self, scope: Scope, record: RunRecord, source: Source, write: Write | None) -> DurableJournal:
         """For a run that this process has just registered. Once it has started, `follow` it, or else `forget` it."""
-        return DurableJournal(self.stored, record, source, write, self._announce)
+        return DurableJournal(self.stored, scope, record, source, write, self._announce)
 
     def follow(self, journal: DurableJournal, task: RunTask) -> asyncio.Task[object]:
         """Returns a task that is done once all of the run is stored."""

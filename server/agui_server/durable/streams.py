@@ -109,7 +109,7 @@ class Streams:
         answerer: Caller | None = None,
     ) -> RunFeed:
         """Start a registered run, which goes on when its reader leaves. If there is no room, its id is free again."""
-        journal = self._durable.journal(record, source, write)
+        journal = self._durable.journal(Scope(source.name, caller.id, record.thread), record, source, write)
         try:
             feed = self._runs.start(
                 source,
