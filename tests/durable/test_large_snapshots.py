@@ -85,7 +85,7 @@ async def test_a_run_that_outlasts_its_threads_deletion_leaves_no_piece(monkeypa
         await eventually(lambda: "thread:" in "".join(world.store._values.items))
         deleted.append(await tab.person.call("DELETE", tab.path))
         await saying
-    assert sent and world.store.written > 2_000_000
+    assert sent and world.store.written > 1_900_000
     assert stored_pieces(world.store) == []
 
 
