@@ -71,10 +71,13 @@ class _StandardPresenter(Presenter):
         self._delegated = False
 
     def adapt(self, events: list[Event]) -> list[Event]:
+        shown: list[Event] = []
         for event in events:
             if event["type"] in _GROUPING:
-                return [shown for event in events for shown in self._present(event)]
-        return events
+                shown += self._present(event)
+            else:
+                shown.append(event)
+        return shown
 
     def before_pause(self, snapshot: Callable[[], list[Event]], *, in_subagent: bool) -> list[Event]:
         # assistant-ui would list a subagent's messages as the root's, after the one with the pause.

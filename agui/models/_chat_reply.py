@@ -20,6 +20,20 @@ _OPEN, _CLOSE = "<think>", "</think>"
 _CONTENT = b'"content":'
 _MAX_UNUSED_ENVELOPES = 3
 
+_Envelope = tuple[bytes, bytes]
+"""What stands before and after the text in a chunk."""
+
+
+def _text_in(data: bytes, envelope: _Envelope) -> str | None:
+    head, tail = envelope
+    if not (data.startswith(head) and data.endswith(tail)):
+        return None
+    try:
+        text = orjson.loads(data[len(head) : -len(tail)])
+    except orjson.JSONDecodeError:
+        return None
+    return text if type(text) is str else None
+
 
 @dataclass(slots=True)
 class Spelling:
@@ -45,35 +59,36 @@ class ChatReader:
         self._answering = False  # Past the place where a <think> block can be.
         self._thinking = False
         self._held = ""
-        self._envelope: tuple[bytes, bytes] | None = None
+        self._envelope: _Envelope | None = None
+        """Of reads that are one whole frame."""
         self._unused_envelopes = 0
 
     def feed(self, data: bytes) -> list[Delta]:
         """Most servers put every piece of text between the same bytes, and then only the text needs parsing."""
         if self._envelope:
-            head, tail = self._envelope
-            if data.startswith(head) and data.endswith(tail):
-                try:
-                    text = orjson.loads(data[len(head) : -len(tail)])
-                except orjson.JSONDecodeError:
-                    text = None
-                if text and type(text) is str:
-                    self._unused_envelopes = 0
-                    return [text]
+            if text := _text_in(data, self._envelope):
+                self._unused_envelopes = 0
+                return [text]
             self._envelope = None
         return self._feed_frames(data)
 
-    def _learn_envelope(self, data: bytes, text: str) -> None:
-        """From a read that is one whole frame of plain text. Some servers pad each at random, so this gives up."""
+    def _learn_envelope(self, data: bytes, text: str) -> _Envelope | None:
+        """From a chunk of plain text. Some servers pad each at random, so this gives up."""
         self._unused_envelopes += 1
         head, found, tail = data.partition(_CONTENT + codec.dumps(text))
-        if found and data.count(_CONTENT) == 1:
-            self._envelope = head + _CONTENT, tail
+        return (head + _CONTENT, tail) if found and data.count(_CONTENT) == 1 else None
 
     def _feed_frames(self, data: bytes) -> list[Delta]:
         out: list[Delta] = []
         loads = codec.loads_fast
-        for frame in self._decoder.feed(data) if data else self._decoder.end():
+        frames = self._decoder.feed(data) if data else self._decoder.end()
+        envelope: _Envelope | None = None  # Of the frames in this read.
+        for frame in frames:
+            if envelope and (text := _text_in(frame.data, envelope)):
+                self._unused_envelopes = 0
+                out.append(text)
+                continue
+            envelope = None
             # Nearly every chunk is a piece of text and nothing else. The rest are read again, with care.
             try:
                 chunk: Any = None if frame.data == b"[DONE]" else loads(frame.data)
@@ -89,8 +104,11 @@ class ChatReader:
                     and "error" not in chunk
                 ):
                     out.append(text)
-                    if self._unused_envelopes < _MAX_UNUSED_ENVELOPES and data == b"data: %b\n\n" % frame.data:
-                        self._learn_envelope(data, text)
+                    if self._unused_envelopes < _MAX_UNUSED_ENVELOPES:
+                        if data == b"data: %b\n\n" % frame.data:
+                            self._envelope = self._learn_envelope(data, text)
+                        elif frame is not frames[-1]:
+                            envelope = self._learn_envelope(frame.data, text)
                     continue
             except codec.JsonError:
                 chunk = None

@@ -31,10 +31,8 @@ def encode_events(events: Sequence[Mapping[str, object]]) -> bytes:
     try:
         if len(events) == 1:
             frames = b"data: %b\n\n" % dumps_plain(events[0])
-        elif events:
-            frames = b"data: %b\n\n" % b"\n\ndata: ".join(map(dumps_plain, events))
-        else:
-            return b""
+        else:  # Each text is copied at once, since one that orjson returns holds kilobytes, however short it is.
+            frames = b"".join([b"data: %b\n\n" % dumps_plain(event) for event in events])
     except TypeError:
         frames = b"data: %b\n\n" % b"\n\ndata: ".join(map(dumps, events))
     if frames.isascii():

@@ -1,6 +1,7 @@
 """The ways in which chat-completions streams differ, and fail."""
 
 import json
+from unittest import mock
 
 import pytest
 from hypothesis import given, settings
@@ -247,7 +248,7 @@ READS = st.sampled_from(
 
 @settings(derandomize=True, deadline=None, max_examples=300, database=None)
 @given(st.lists(READS, max_size=8))
-def test_frames_that_repeat_their_envelope_read_as_they_would_in_one_piece(reads):
+def test_frames_that_repeat_their_envelope_read_as_if_each_were_parsed_whole(reads):
     reads = [compact('"x"')] * 3 + reads + [STOP]
     reader, heard = ChatReader(SSEDecoder(), Spelling()), Heard()
     for place, data in enumerate(reads):
@@ -255,5 +256,7 @@ def test_frames_that_repeat_their_envelope_read_as_they_would_in_one_piece(reads
         if not reader.done:
             heard.add(reader.feed(data))
     heard.add(reader.end())
+    with mock.patch("agui.models._chat_reply._MAX_UNUSED_ENVELOPES", 0):
+        expected, expected_error = read([b"".join(reads)])
     whole, error = read([b"".join(reads)])
-    assert (heard, str(reader.error)) == (whole, str(error))
+    assert (heard, str(reader.error)) == (whole, str(error)) == (expected, str(expected_error))
