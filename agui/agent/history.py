@@ -18,7 +18,7 @@ from agui.agent.errors import ToolError
 from agui.agent.tools import Tool, parse_arguments
 from agui.agent.values import Shape, describe_faults
 from agui.dialects.standard import handed_over_id, real_name
-from agui.interrupts.calls import SUBAGENT_PREFIX, is_delegated
+from agui.interrupts.calls import SUBAGENT_PREFIX
 from agui.interrupts.hashing import digest
 from agui.interrupts.votes import DECISION_KEY
 from agui.ledger import outcomes
@@ -41,7 +41,7 @@ def without_subagents(messages: Iterable[Message]) -> list[Message]:
     """The root agent's own messages. Some clients drop the tags, or move a subagent's calls into the root's message."""
     own = []
     for message in messages:
-        if is_delegated(message):
+        if "subagentRunId" in message or message["id"].startswith(SUBAGENT_PREFIX):  # `is_delegated`, without a call
             continue
         if "toolCalls" in message:
             calls = [call for call in message["toolCalls"] if not call["id"].startswith(SUBAGENT_PREFIX)]
