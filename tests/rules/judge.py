@@ -190,10 +190,18 @@ class Judge:
         if claim == "not-run" and before:
             return "subagent ran"
         done = [start for start in before if start.sealed and start.finished < said.at]
+        if "rolled back" in said.text:
+            done = [start for start in done if not self._is_erased(start, said.at)]
         excused = re.search("(?i)unknown|no record|erased", said.text)
         if said.to == "model" and not excused and any(start.result not in said.text for start in done):
             return "subagent's work untold"
         return None
+
+    def _is_erased(self, start, before):
+        return any(
+            name == start.request.thread and start.finished < at < before and (kept is None or kept.ended < start.at)
+            for name, kept, at in self.facts.erasures
+        )
 
     def _is_known(self, said):
         """Whether the server must know the outcome: it has the record or the pause, and nothing was lost since."""

@@ -82,6 +82,19 @@ def test_a_revocation_that_does_nothing_leaves_a_call_with_no_grant(monkeypatch)
         assert "4 no grant" in kinds(world)
 
 
+def test_a_subagent_need_not_tell_of_a_result_that_a_rollback_erased():
+    with World(durable=True, limit="model_calls") as world:
+        world.send([{"audit": [["refund 250"]]}])
+        world.inbox(REQUESTER, "approve")
+        world.inbox(REQUESTER, "approve")
+        world.roll_back(2)
+        world.tamper("double")
+        world.carry_on()
+        assert kinds(world) == set()
+        world.facts.erasures.clear()
+        assert "3 subagent's work untold" in kinds(world)
+
+
 def test_a_store_that_forgets_its_claims_breaks_once():
     with World() as world:
         world.send(["refund 60"])
