@@ -251,6 +251,8 @@ class Facts:
     """(new thread, at)."""
     tampered: float = inf
     """When a client first changed its history."""
+    dropped: list = field(default_factory=list)
+    """(call, at) of each that a client took out of its history."""
     unanswered: list = field(default_factory=list)
     """The tries of a new message that all failed."""
 

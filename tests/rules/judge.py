@@ -192,6 +192,9 @@ class Judge:
         done = [start for start in before if start.sealed and start.finished < said.at]
         if "rolled back" in said.text:
             done = [start for start in done if not self._is_erased(start, said.at)]
+        # A client may hide a root agent's call from the model too.
+        hidden = [call for call, at in self.facts.dropped if at < said.at]
+        done = [start for start in done if start.call not in hidden]
         excused = re.search("(?i)unknown|no record|erased", said.text)
         if said.to == "model" and not excused and any(start.result not in said.text for start in done):
             return "subagent's work untold"

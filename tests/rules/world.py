@@ -152,6 +152,7 @@ class World:
             assert how in ("drop-call", "drop-result")
             messages = [message for message in messages if message.get("toolCallId") != wire["id"]]
             if how == "drop-call":
+                self.facts.dropped.append((self.facts.read_call(wire, messages)[0], self.clock.now()))
                 holder["toolCalls"].remove(wire)
                 if not holder["toolCalls"]:
                     del holder["toolCalls"]
@@ -392,7 +393,7 @@ class World:
         self.facts.decisions = decisions
         for decision in decisions:
             for position, answer in enumerate(decision["answers"]):
-                last = self._entries.get(key := (decision["batchId"], decision["via"], position))
+                last = self._entries.get(key := (decision["batchId"], decision["decidedAt"], decision["via"], position))
                 ref = arguments_of({"function": {"arguments": answer.get("arguments", "")}}).get("ref")
                 calls = last.calls if last else [call for call in self.facts.calls if call.ref == ref]
                 if last is None or last.answer != answer:
