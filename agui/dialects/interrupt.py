@@ -44,14 +44,14 @@ def build_interrupt(pause: Pause, schemas: Advertised, *, token: str, run_id: st
     if call and pause.kind == "approval":
         ours["inputSchemaHash"] = schema_hash(schemas.input)
         ours["approvalSchemaHash"] = schema_hash({"approve": schemas.approve, "reject": schemas.deny})
-        beside = {"kind": "approval", "toolName": call.name, "input": _parsed(pause.shown_arguments)}
+        beside = {"kind": "approval", "toolName": call.name, "input": parsed_arguments(pause.shown_arguments)}
         theirs = {**ours, "originalArgs": beside["input"]}
         if schemas.input is not None:
             beside["inputSchema"] = schemas.input
     elif call and pause.kind == "client-tool":
         ours["outputSchemaHash"] = schema_hash(schemas.output)
         theirs = dict(ours)
-        beside = {"kind": "client_tool", "toolName": call.name, "input": _parsed(pause.shown_arguments)}
+        beside = {"kind": "client_tool", "toolName": call.name, "input": parsed_arguments(pause.shown_arguments)}
     elif contract := prompt.contract:
         ours |= {"contract": contract["name"], "contractVersion": contract["version"]}
         beside = {"agui:request": contract["request"]}
@@ -92,12 +92,12 @@ def renamed(interrupt: Interrupt, new_id: str) -> Interrupt:
 
 
 def with_arguments(approval: Interrupt, arguments: str) -> Interrupt:
-    metadata, shown = approval["metadata"], _parsed(arguments)
+    metadata, shown = approval["metadata"], parsed_arguments(arguments)
     theirs = {**metadata[_TANSTACK_KEY], "originalArgs": shown}
     return {**approval, "metadata": {**metadata, "input": shown, _TANSTACK_KEY: theirs}}
 
 
-def _parsed(arguments: str) -> object:
+def parsed_arguments(arguments: str) -> object:
     try:
         return codec.loads_exact(arguments or "{}")
     except codec.JsonError:

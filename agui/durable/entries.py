@@ -43,6 +43,8 @@ def _answer(answer: Answer, interrupt_id: str) -> DecidedAnswer:
     kind = answer.pause.kind
     if call := answer.pause.call:
         facts |= {"toolCallId": call.id, "toolName": call.name}
+    if named := _named_call(answer):
+        facts["toolName"] = named[0]
     if kind == "approval" and not answer.cancelled:
         facts |= {"approved": answer.payload["approved"], "edited": "editedArgs" in answer.payload}
     if (kind == "approval" and answer.cancelled) or (kind == "limit" and not (answer.payload or {}).get("approved")):
@@ -52,7 +54,17 @@ def _answer(answer: Answer, interrupt_id: str) -> DecidedAnswer:
 
 def _detail(answer: Answer) -> JsonObject:
     detail = {"arguments": answer.pause.shown_arguments} if answer.pause.call else {}
+    if named := _named_call(answer):
+        detail["arguments"] = named[1]
     return detail | ({} if answer.cancelled else {"payload": answer.accepted}) | _said(answer.votes)
+
+
+def _named_call(answer: Answer) -> tuple[str, str] | None:
+    """The tool and arguments that a generic pause says it is about, as a proxied one does under a rule."""
+    match answer.pause.kind, answer.pause.prompt.metadata:
+        case "generic", {"toolName": str(name), "input": arguments}:
+            return name, codec.dumps_text(arguments)
+    return None
 
 
 def _voting(votes: Votes) -> DecidedAnswer:
@@ -102,8 +114,8 @@ def unanswered(
     record: PauseRecord, standing: Standing, how: Literal["expired", "closed"], at: int, cause: ClosingCause | None
 ) -> Entry:
     answers, details = [], []
-    for index, interrupt in enumerate(record.interrupts):
-        votes, shown = standing.ballot.on(interrupt.get("toolCallId", f"{record.batch}:{index}")), interrupt["metadata"]
+    for index, (interrupt, votes) in enumerate(zip(record.interrupts, votes_on(record, standing), strict=True)):
+        shown = interrupt["metadata"]
         answers.append(_left(interrupt, inbox_id(record.key, index), how) | _voting(votes))
         details.append(({"arguments": codec.dumps_text(shown["input"])} if "input" in shown else {}) | _said(votes))
     facts: Facts = {
@@ -122,6 +134,11 @@ def unanswered(
     if cause and how == "closed":
         facts["cause"] = cause
     return facts, details
+
+
+def votes_on(record: PauseRecord, standing: Standing) -> list[Votes]:
+    keys = (item.get("toolCallId", f"{record.batch}:{index}") for index, item in enumerate(record.interrupts))
+    return list(map(standing.ballot.on, keys))
 
 
 def _left(interrupt: Interrupt, interrupt_id: str, how: Literal["expired", "closed"]) -> DecidedAnswer:

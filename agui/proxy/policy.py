@@ -8,7 +8,8 @@ from functools import lru_cache
 from agui.agent.approval import Approval, ApprovalMap, approval_of
 from agui.agent.functions import signature_of
 from agui.agent.policy import ApprovalPolicy
-from agui.interrupts.pause import Call, Pause
+from agui.dialects.interrupt import parsed_arguments
+from agui.interrupts.pause import Call, Pause, Prompt
 from agui.interrupts.refusal import RunFailure
 from agui.interrupts.schemas import shape_digest
 from agui.protocol import codec
@@ -73,7 +74,7 @@ class Policies:
         if policy is None:
             if counted := next((call for call in calls if (one := self.find(call.name)) and one.counts), None):
                 raise Ungated(self._agent, counted.name, "its pause is a question, for which votes cannot be counted")
-            return replace(pause, private=private | {"guards": [list(call) for call in guards]})
+            return replace(pause, prompt=_naming(prompt, calls), private=private | {"guards": list(map(list, guards))})
         if (approval := self._map.find(policy.tool)) and approval.message is not None:
             prompt = replace(prompt, message=await policy.describe(pause.shown_arguments, run.caller))
         version = shape_digest((await tool_schemas(run)).get(policy.tool, prompt.input_schema))  # It binds a grant.
@@ -108,6 +109,19 @@ async def tool_schemas(run: Run) -> dict[str, Schema]:
 def guarded_by(pause: Pause) -> list[Call]:
     guards = [Call(*call) for call in (pause.private or {}).get("guards", ())]
     return [pause.call, *guards] if pause.call else guards
+
+
+def stands_before_a_rule(pause: Pause) -> bool:
+    """Whether it is a question whose answer may let a call run that has a rule."""
+    return "guards" in (pause.private or {})
+
+
+def _naming(prompt: Prompt, calls: Sequence[Call]) -> Prompt:
+    """A question need not say what it lets run, but its approver must see that, and the trail must name it."""
+    listed = "; ".join(f"{call.name} {call.arguments or '{}'}" for call in calls)
+    message = f"{prompt.message or ''} Your answer may run: {listed}".strip()
+    named = {"toolName": calls[0].name, "input": parsed_arguments(calls[0].arguments)}
+    return replace(prompt, message=message, metadata={**(prompt.metadata or {}), **named})
 
 
 def _checked(pattern: str, approval: Approval) -> ApprovalPolicy:

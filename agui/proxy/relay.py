@@ -23,7 +23,7 @@ from agui.proxy.grants import answer_by_grants
 from agui.proxy.history import calls_of
 from agui.proxy.notes import Notes, digest
 from agui.proxy.pauses import PauseMaker, Stuck
-from agui.proxy.policy import Policies, Ungated, guarded_by
+from agui.proxy.policy import Policies, Ungated, guarded_by, stands_before_a_rule
 from agui.proxy.quirks import langgraph, microsoft, read_asks, tanstack
 from agui.proxy.repair import Repair
 from agui.proxy.requests import Requests, refuse_unsealed_answers
@@ -170,6 +170,8 @@ class Relay:
 
     def _is_withdrawal(self) -> bool:
         """Whether the calls are better closed here than by the upstream."""
+        if any(answer.cancelled and stands_before_a_rule(answer.pause) for answer in self._round.answers):
+            return True  # Any requester may cancel, and an upstream may take a cancel for a reason to go on.
         if any(answer.void for answer in self._round.answers):
             # A cancel that came too late must enter no tool code.
             return bool(self._round.held) or any(answer.pause.kind != "approval" for answer in self._round.answers)

@@ -197,8 +197,18 @@ async def test_a_question_that_names_one_call_needs_the_approvers_of_the_others(
     world = await desk(graph.compile(InMemorySaver()), approver=is_manager)
     tab = await (await world.ann.tab().say("T lookup refund:20")).answer()
     assert (lab.refunds(), error_of(tab)) == ([], "not-approver")
+    (item,) = await world.manager.inbox()
+    assert item["message"].startswith("Go on? Your answer may run: issue_refund {")
+    assert item["metadata"]["input"] == {"order_id": "A1", "amount": 20}
     await decide(world.manager, tab)
     assert ((await world.ann.reload(tab.thread)).text, lab.refunds()) == ("Done with T.", [("A1", 20)])
+    (entry,) = (await world.manager.get("/decisions", toolName="issue_refund"))["decisions"]
+    assert json.loads(entry["answers"][0]["arguments"]) == item["metadata"]["input"]
+
+    # This graph goes on whatever its answer, so the requester's cancel must not reach it.
+    tab = await (await world.ann.tab().say("U lookup refund:30")).answer(None)
+    assert (tab.code, tab.interrupts, lab.refunds()) == (None, [], [])
+    assert ((await tab.say("next")).text, lab.refunds()) == ("Reply to next.", [])
 
 
 async def test_a_question_in_a_graphs_first_step_is_the_callers(desk):
