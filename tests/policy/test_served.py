@@ -1,5 +1,7 @@
 """`agui interrupts` and the real clients, against a real server."""
 
+import csv
+import io
 import json
 import subprocess
 
@@ -95,3 +97,25 @@ def test_a_vote_in_a_chat_is_counted_and_the_chat_later_gets_the_result(served, 
         assert "runId" in http.post(path, json=approve(), headers=bearer("max")).json()
         view = chat.answer(approve())
         assert (view.errors, view.pauses, view.calls[-1].results) == ([], [], ["wire 5000 done"])
+
+
+def test_decisions_name_the_people_of_each_call(served):
+    def decisions(thread, *arguments):
+        env = environment({"AGUI_URL": served.url, "AGUI_INBOX_KEY": KEYS["ann"]})
+        return subprocess.check_output([*AGUI, "decisions", "--thread", thread, *arguments], env=env, text=True)
+
+    thread, (wire, refund, audit) = pause(served, "wire 5000, refund 7, audit 1")
+    interrupts(served, "meg", "approve", wire, refund)
+    edited = {"status": "resolved", "payload": {"approved": True, "editedArgs": {"amount": 4000}}}
+    http.post(f"{served.agent_url('bank')}/interrupts/{wire}", json=edited, headers=bearer("max"))
+    interrupts(served, "mia", "deny", listed(served, "mia", thread)[0], "--reason", "fraud")
+    assert interrupts(served, "ann", "list", "--thread", thread)[1].count("It needs another approver.") == 1
+    interrupts(served, "bob", "approve", audit)
+    assert [line.partition("for ann: ")[2] for line in decisions(thread).splitlines()] == [
+        "denied by mia (edited by max) (approved by max) (fraud)",
+        "approved by meg",
+        "approved by bob",
+    ]
+    row = next(csv.DictReader(io.StringIO(decisions(thread, "--csv"))))
+    told = [row[name] for name in ("decidedBy", "deniedBy", "editedBy", "edited", "editedArgs")]
+    assert told == ["mia", "mia", "max", "true", '{"amount":4000}']

@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 
 COLUMNS = (
     *("decidedAt", "agent", "requester", "decidedBy", "via", "cause", "toolName", "status", "approved", "edited"),
-    *("outcome", "arguments", "editedArgs", "reason", "payload", "approvedBy", "votes", "erased"),
+    *("outcome", "arguments", "editedArgs", "reason", "payload", "approvedBy", "editedBy", "deniedBy", "cancelledBy"),
+    *("votes", "erased"),
     *("threadId", "runId", "batchId", "interruptId", "toolCallId", "grantId"),
 )
 _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
@@ -61,9 +62,14 @@ def run(args: argparse.Namespace) -> int:
 def _rows(entry: "DecidedBatch") -> Iterator[dict[str, str]]:
     for answer in entry["answers"]:
         fields = {**entry, **answer}
-        if "approved" in answer:  # An approval's payload has parts of its own; a question's answer is one value.
-            parts = answer.get("payload") or {}
-            fields |= {name: parts.get(name) for name in ("editedArgs", "reason", "payload")}
+        votes = answer.get("votes", [])
+        if votes and entry["decidedBy"]:  # The entry names the batch's last answerer, who may have had another call.
+            fields["decidedBy"] = votes[-1]["by"]
+        # An approval's payload has parts of its own; a question's answer is one value.
+        if said := [item.get("payload") or {} for item in (*votes, answer) if "approved" in item]:
+            fields |= {name: said[-1].get(name) for name in ("reason", "payload")}
+            fields["editedArgs"] = next((part["editedArgs"] for part in said[::-1] if "editedArgs" in part), None)
+            fields["edited"] = any(item.get("edited") for item in (*votes, answer))
         yield {name: _as_text(fields.get(name)) for name in COLUMNS}
 
 
@@ -73,9 +79,17 @@ def _as_text(value: object) -> str:
 
 def _line(row: dict[str, str]) -> str:
     verb = {"true": "approved", "false": "denied"}.get(row["approved"], row["status"])
-    who = f" by {row['approvedBy'] if ',' in row['approvedBy'] else row['decidedBy']}" if row["decidedBy"] else ""
+    approvers = " and ".join(codec.loads(row["approvedBy"] or "[]"))
+    who = f" by {approvers if approvers and verb == 'approved' else row['decidedBy']}" if row["decidedBy"] else ""
     call = " ".join(filter(None, [row["toolName"] or "(no call)", row["editedArgs"] or row["arguments"]]))
-    notes = [row["editedArgs"] and "edited", row["grantId"] and "under a grant", row["cause"], row["reason"]]
+    notes = [
+        row["editedArgs"] and " by ".join(filter(None, ["edited", row["editedBy"]])),
+        row["grantId"] and "under a grant",
+        row["cause"],
+        verb != "approved" and approvers and f"approved by {approvers}",
+        verb != "denied" and row["deniedBy"] and f"denied by {row['deniedBy']}",
+        row["reason"],
+    ]
     why = "".join(f" ({note})" for note in notes if note)
     return plain(f"{row['decidedAt']}  {row['outcome']:7}  {call} for {row['requester']}: {verb}{who}{why}")
 

@@ -11,6 +11,7 @@ from agui_server.errors import SetupError
 
 if TYPE_CHECKING:
     from agui.durable.views import InboxItem
+    from agui.protocol.wire import JsonObject
 
 _VERBS = ("edited", "denied", "cancelled")
 
@@ -85,9 +86,22 @@ def _describe(item: "InboxItem") -> str:
     if "remember" in approval and item["canAnswer"]:
         place = "this thread" if approval["remember"] == "thread" else "every thread"
         lines.append(f"  --remember also approves this tool's later calls, in {place}.")
-    if not item["canAnswer"]:
+    if item["canAnswer"] and (payload := _fields(item).get("payload")):
+        lines.append(f"  --payload takes {json_text(payload, ensure_ascii=False)}")
+    is_decided = len(approval.get("approvedBy", ())) >= approval.get("needed", 1)
+    if not (item["canAnswer"] or is_decided or approval.keys() & {"deniedBy", "cancelledBy"}):
         lines.append("  It needs another approver.")
     return "\n".join(map(plain, lines))
+
+
+def _fields(item: "InboxItem") -> "JsonObject":
+    """Those that its answer is said to have."""
+    fields = item.get("responseSchema", {}).get("properties")
+    return fields if isinstance(fields, dict) else {}
+
+
+def _kind(item: "InboxItem") -> object:
+    return item["metadata"].get("agui:binding", {}).get("kind")
 
 
 def _answer(server: RemoteServer, agents: list[str], args: argparse.Namespace) -> str:
@@ -114,15 +128,23 @@ def _answer(server: RemoteServer, agents: list[str], args: argparse.Namespace) -
         raise SetupError(f"one batch is answered at a time, and all of it together. Name each of these:\n\n{listed}")
     if given["remember"] and not all("remember" in batch[key]["metadata"].get("agui:approval", ()) for key in args.ids):
         raise SetupError("--remember is for a tool with Approval(remember=...), and this is not one")
-    kinds = {batch[key]["metadata"].get("agui:binding", {}).get("kind") for key in payloads}
-    if "question" in kinds:
+    if any(_kind(batch[key]) == "question" for key in payloads):
         raise SetupError(f"this is a question, not an approval. POST its answer to {path}")
+    # An agent that only tests its answer for truth would take a denial for a yes.
+    unclear = [key for key in payloads if _kind(batch[key]) == "generic" and "approved" not in _fields(batch[key])]
+    if any("toolName" in batch[key]["metadata"] and not payloads[key]["approved"] for key in unclear):
+        raise SetupError(
+            "this is the agent's own question, which does not say how to deny its call. "
+            f'POST the answer that it expects, or {{"status": "cancelled"}}, to {path}'
+        )
     resume = [{"interruptId": name, "status": "resolved", "payload": payload} for name, payload in payloads.items()]
     resumed = server.call(path, {"resume": resume})
     if args.json:
         return json.dumps(resumed)
     decided = f"Approved {len(set(args.ids))}, denied {len(set(denied))}" if denied else "Approved"
     decided = decided if approving else "Denied"
+    if unclear:
+        decided = f"Sent {json_text(payloads[unclear[0]])}, which the agent reads in its own way"
     if waiting := resumed.get("waiting"):
         return f"{decided}. Nothing runs yet: it waits for {waiting} more answer{'s' if waiting > 1 else ''}."
     return plain(f"{decided}. Thread {resumed['threadId']} goes on as run {resumed['runId']}.")
