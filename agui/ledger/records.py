@@ -46,7 +46,7 @@ class Change:
 
     async def commit(self, store: Store) -> bool:
         if self.members:
-            return await store._commit(self.entries, self.expect, self.members)
+            return await store._agui_commit(self.entries, self.expect, self.members)
         return not self.entries or await store.write(self.entries, expect=self.expect)
 
 

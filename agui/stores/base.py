@@ -27,10 +27,11 @@ class Store(ABC):
 
     def __init_subclass__(cls, **options: object) -> None:
         super().__init_subclass__(**options)
-        if "_commit" not in vars(cls):  # A subclass of one of ours may change `write`, and must still see each one.
-            cls._commit = Store._commit  # type: ignore[method-assign]
+        if "_agui_commit" not in vars(cls):  # A subclass of one of ours may change `write`, and must see each one.
+            cls._agui_commit = Store._agui_commit  # type: ignore[method-assign]
 
-    async def _commit(
+    # The prefix keeps it from any helper of a subclass.
+    async def _agui_commit(
         self, entries: Mapping[str, Entry | None], expect: Mapping[str, bytes | None], members: Members
     ) -> bool:
         """A write, with the members that list its records. Our databases do it all in one round trip.

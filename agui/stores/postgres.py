@@ -64,9 +64,9 @@ class PostgresStore(Store):
     async def write(
         self, entries: Mapping[str, Entry | None], *, expect: Mapping[str, bytes | None] | None = None
     ) -> bool:
-        return await self._write(entries, expect or {}, {})
+        return await self.__write(entries, expect or {}, {})
 
-    async def _write(
+    async def __write(
         self, entries: Mapping[str, Entry | None], expect: Mapping[str, bytes | None], members: Members
     ) -> bool:
         try:
@@ -81,7 +81,7 @@ class PostgresStore(Store):
             raise
         return bool(row[0])
 
-    _commit = _write
+    _agui_commit = __write
 
     async def append(self, log: str, position: int, value: bytes, ttl: float) -> None:
         await self._fetch(sql.APPEND, _key(log), position, value, _seconds(ttl), self._schema)

@@ -58,9 +58,9 @@ class RedisStore(Store):
     async def write(
         self, entries: Mapping[str, Entry | None], *, expect: Mapping[str, bytes | None] | None = None
     ) -> bool:
-        return await self._write(entries, expect or {}, {})
+        return await self.__write(entries, expect or {}, {})
 
-    async def _write(
+    async def __write(
         self, entries: Mapping[str, Entry | None], expect: Mapping[str, bytes | None], members: Members
     ) -> bool:
         arguments: list[int | bytes] = [len(expect), len(expect) + len(entries)]
@@ -78,7 +78,7 @@ class RedisStore(Store):
             await self._do(lambda link: self._replicated(link, ["v:\0ping"], [0, 1, 1000, b""]))
         return await self._do(lambda link: self._replicated(link, names, arguments))
 
-    _commit = _write
+    _agui_commit = __write
 
     async def append(self, log: str, position: int, value: bytes, ttl: float) -> None:
         await self._script(scripts.APPEND, [f"l:{log}"], f"{position}-0", value, _milliseconds(ttl))

@@ -50,7 +50,7 @@ class SQLiteStore(Store):
     ) -> bool:
         return await self._call(self._threads().writer, file.write, dict(entries), dict(expect or {}), durable=True)
 
-    async def _commit(
+    async def _agui_commit(
         self, entries: Mapping[str, Entry | None], expect: Mapping[str, bytes | None], members: Members
     ) -> bool:
         arguments = dict(entries), dict(expect), dict(members)

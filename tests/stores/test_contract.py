@@ -4,7 +4,7 @@ import secrets
 import pytest
 
 from agui.ledger.records import Change
-from agui.stores import Entry, MemoryStore, SQLiteStore, open_store
+from agui.stores import Entry, MemoryStore, open_store
 from agui.stores.contract import CHECKS, check_store
 from tests.support.postgres_server import PgBouncer, PostgresServer
 from tests.support.redis_server import RedisServer
@@ -88,13 +88,21 @@ async def test_a_change_lists_and_unlists_with_its_write(url):
         await store.close()
 
 
-async def test_a_subclass_of_our_store_sees_every_write(tmp_path):
-    class Noting(SQLiteStore):
+async def test_a_subclass_of_our_store_sees_every_write_and_may_have_helpers(url):
+    seen, store = [], open_store(url)
+
+    class Noting(type(store)):
         async def write(self, entries, *, expect=None):
-            seen.extend(entries)
+            self._commit(entries)
             return await super().write(entries, expect=expect)
 
-    seen, store = [], Noting(tmp_path / "store.db")
+        def _commit(self, entries):
+            self._write(entries)
+
+        def _write(self, entries):
+            seen.extend(entries)
+
+    store.__class__ = Noting
     assert await Change({"key": Entry(b"1", LONG)}, {}, {("one", "a"): LONG}).commit(store)
     assert (seen, await store.members("one")) == (["key"], ["a"])
     await store.close()
