@@ -6,19 +6,33 @@ pieces:<thread>             an index of <run>.<digest>, for each piece of each r
 
 import hashlib
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 
 from agui.durable import records
-from agui.interrupts.hashing import base64url, digest
+from agui.interrupts.hashing import digest
 from agui.interrupts.seal import Scope
 from agui.ledger.records import Change
 from agui.stores.base import Entry, Store
 
-PIECE_BYTES = 64 * 1024
-LARGE_BYTES = 4 * PIECE_BYTES
+PIECE_BYTES = 32 * 1024
+"""The least. A piece has up to three times as many."""
+LARGE_BYTES = 256 * 1024
 
 _SNAPSHOT = re.compile(rb'\ndata: \{"type":"(?:MESSAGES|STATE)_SNAPSHOT"')
 _MARK = b"\0"  # JSON has no such byte.
+_BITS = bytes(hashlib.sha256(bytes([byte])).digest()[0] & 1 for byte in range(256))
+_ANCHORS = [bytes([1, 0, 0, 1, 1, 1, 0, 1, 0, 0, 0, 1, 0, 1, 1][:size]) for size in (15, 11, 7, 2)]
+
+
+def _cuts(frames: bytes, start: int, end: int) -> Iterator[tuple[int, int]]:
+    """Cuts go by content, so that after a change of length they soon fall in the same places again.
+
+    Each byte stands for one bit, and a cut is at the rarest run of bits that is within reach.
+    """
+    while start + 3 * PIECE_BYTES < end:
+        bits = frames[start + PIECE_BYTES : start + 3 * PIECE_BYTES].translate(_BITS)
+        size = PIECE_BYTES + next((at for anchor in _ANCHORS if (at := bits.find(anchor)) >= 0), 0)
+        yield start, (start := start + size)
 
 
 async def set_aside(store: Store, scope: Scope, run: str, frames: bytes, ttl: float) -> bytes | None:
@@ -28,13 +42,14 @@ async def set_aside(store: Store, scope: Scope, run: str, frames: bytes, ttl: fl
     thread, change, parts, done = digest(*scope), Change(), [], 0
     for snapshot in _SNAPSHOT.finditer(frames):
         start, end = snapshot.end(), frames.index(b"\n", snapshot.end())
-        for at in range(start, end - PIECE_BYTES, PIECE_BYTES) if end - start >= LARGE_BYTES else ():
-            piece = frames[at : at + PIECE_BYTES]
-            name = base64url(hashlib.sha256(piece).digest()[:16])
+        for at, until in _cuts(frames, start, end) if end - start >= LARGE_BYTES else ():
+            piece = frames[at:until]
+            # With its lifetime in its name, to write a piece again never shortens that.
+            name = digest(hashlib.sha256(piece).hexdigest(), ttl)
             change.entries[key := f"piece:{thread}:{name}"] = Entry(piece, ttl)
             change.members[f"pieces:{thread}", f"{run}.{name}"] = ttl
             parts += [frames[done:at], key.encode()]
-            done = at + PIECE_BYTES
+            done = until
     if not parts:
         return None
     await change.commit(store)

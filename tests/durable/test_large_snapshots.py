@@ -4,6 +4,8 @@ import asyncio
 import base64
 import random
 
+import pytest
+
 from tests.durable.people import durable, eventually, frames
 from tests.durable.shop import notes
 
@@ -39,7 +41,7 @@ async def test_twenty_approvals_store_an_image_twice_and_each_replays_as_it_was_
             await tab.answer()
         await world.ann.on_record(tab.body)
         assert len(notes("ran")) == 20
-        assert 10_000_000 < len(world.store.everything()) < 11_500_000
+        assert 10_000_000 < len(world.store.everything()) < 12_000_000
         for run, events in (runs[0], runs[-1]):
             assert await replay(world.ann, run) == events
             assert await replay(world.ann, run, len(events) - 1) == events[-1:]
@@ -50,8 +52,42 @@ async def test_a_large_state_and_text_that_is_cut_inside_a_character_replay_whol
     async with durable() as world:
         tab = world.ann.tab(messages=[{"id": "long", "role": "user", "content": "😀" * 100_000}])
         run, events = await paused(tab, "pay A", state=state)
-        assert len(stored_pieces(world.store)) > 8
+        assert any("\ufffd" in piece.decode(errors="replace") for piece in stored_pieces(world.store))
         assert await replay(world.ann, run) == events
+
+
+@pytest.mark.parametrize(("kind", "grown"), [("base64", 5000), ("prose", 5000), ("records", 1)])
+async def test_what_follows_a_change_of_length_is_still_shared(kind, grown):
+    rng = random.Random(1)
+    words = [noise(number, rng.randint(4, 12)).lower() for number in range(500)]
+    document = {
+        "base64": noise(1, 1_000_000),
+        "records": [{"id": number, "done": False, "name": rng.choice(words)} for number in range(25_000)],
+        "prose": " ".join(rng.choices(words, k=130_000)),
+    }[kind]
+    async with durable() as world:
+        for number in range(10):
+            state = {"notes": "n" * grown * number, "document": document}
+            await paused(world.ann.tab("one"), "pay A", state=state)
+        assert 800_000 < sum(map(len, stored_pieces(world.store))) < 2_500_000
+
+
+async def test_a_short_run_does_not_cut_the_life_of_a_long_runs_pieces():
+    async def show(input):
+        yield {"type": "STATE_SNAPSHOT", "snapshot": {"text": noise(1, 400_000)}}
+        if input.messages[-1].content == "long":
+            await go.wait()
+
+    go = asyncio.Event()
+    async with durable(show, run_retention=0.2) as world:
+        long, short = (world.ann.at("show").tab("one") for _ in range(2))
+        saying = asyncio.create_task(long.say("long"))
+        before = await eventually(lambda: stored_pieces(world.store))
+        await paused(short, "short")
+        await asyncio.sleep(0.3)
+        assert stored_pieces(world.store) == before
+        go.set()
+        await saying
 
 
 async def test_a_rollback_erases_the_pieces_of_later_runs_alone_and_a_deletion_all():
@@ -85,7 +121,7 @@ async def test_a_run_that_outlasts_its_threads_deletion_leaves_no_piece(monkeypa
         await eventually(lambda: "thread:" in "".join(world.store._values.items))
         deleted.append(await tab.person.call("DELETE", tab.path))
         await saying
-    assert sent and world.store.written > 1_900_000
+    assert sent and world.store.written > 1_800_000
     assert stored_pieces(world.store) == []
 
 
