@@ -81,6 +81,8 @@ async def lists_for(
 
 async def merged(store: Store, lists: Sequence[Listing], after: str) -> AsyncIterator[list[str]]:
     """The members of all the lists, the oldest first and each once, some at a time."""
+    if after and (micros := records.time_of(after)) >= _FUTURE:  # A cursor from a replica of the first release.
+        after = records.oldest_first(micros - _FUTURE, records.key_of(after))
     read_to, found = dict.fromkeys(lists, after), set[str]()
     while read_to:
         index, prefix, end = listing = min(read_to, key=read_to.__getitem__)

@@ -242,6 +242,11 @@ async def test_each_version_lists_the_pauses_of_both_until_the_other_answers_the
     tabs = [await Tab(KINDS["approval"]).pause(pair[name]) for name in ("new", "old", "new")]
     orders = [tab.order for tab in tabs]
     assert (listed(pair["new"]), sorted(listed(pair["old"]))) == (orders, sorted(orders))
+    page = {"nextCursor": ""}
+    while orders[0] not in [item["threadId"] for item in page.get("interrupts", ())]:
+        query = {"limit": 1, "cursor": page["nextCursor"]}
+        page = http(pair["old"], "GET", "/agents/desk/interrupts", params=query).json()
+    assert orders[2] in listed(pair["new"], page["nextCursor"])
     for tab in tabs[1:]:
         await tab.answer(pair[first])
     assert listed(pair[second]) == orders[:1]
