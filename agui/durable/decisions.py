@@ -72,11 +72,11 @@ class Decisions:
         self._policy = policy
         self._runs = runs
 
-    def adding(self, scope: Scope, facts: Facts, details: list[JsonObject], *, at_least: float = 0) -> Change:
-        """An entry, to be written with what it tells of."""
-        key, kept = pause_key(scope, facts["batch"]), self._policy.audit_retention
+    def adding(self, scope: Scope, facts: Facts, details: list[JsonObject], *, kept: float, at_least: float) -> Change:
+        """An entry, to be written with what it tells of. For `kept` seconds, nothing erases it."""
+        key = pause_key(scope, facts["batch"])
         erasable = max(self._policy.thread_retention, at_least)
-        ttl = max(erasable, kept or 0)
+        ttl = max(erasable, kept)
         change = Change(
             {
                 f"decision:{key}": records.encode({**facts, "agent": scope.agent, "until": time.time() + ttl}, ttl),

@@ -42,7 +42,7 @@ class Stored:
         self.policy = policy
         self.runs = RunRecords(store, policy)
         self.decisions = Decisions(store, policy, self.runs)
-        self.trail = Trail(store, self.decisions, listeners)
+        self.trail = Trail(store, self.decisions, listeners, policy.audit_retention)
         self.threads = Threads(store, policy, self.trail)
 
 

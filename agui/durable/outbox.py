@@ -47,7 +47,11 @@ class Queue:
 
     @property
     def index(self) -> str:
-        return f"outbox:{self.name}"
+        return _index(self.name)
+
+
+def _index(queue: str) -> str:
+    return f"outbox:{queue}"
 
 
 class Outbox:
@@ -57,18 +61,17 @@ class Outbox:
         self._agents: set[str] = set()
         self._polling: asyncio.Task[None] | None = None
 
-    def queue(self, name: str, work: Callable[[str, JsonObject], Awaitable[object]], timeout: float) -> Queue:
+    def queue(self, name: str, work: Callable[[str, JsonObject], Awaitable[object]], timeout: float) -> None:
         self._queues.append(Queue(name, work, timeout))
-        return self._queues[-1]
 
-    async def adding(self, queue: Queue, agent: str, body: JsonObject, *, due: int = 0) -> Change:
+    async def adding(self, queue: str, agent: str, body: JsonObject, *, due: int = 0) -> Change:
         """Lists a job, and returns its record to be written with its change. That write may yet lose."""
         return await self._listing(queue, f"{_tag(agent)}{secrets.token_hex(12)}", {"body": body, "tries": 0}, due)
 
-    async def _listing(self, queue: Queue, job_id: str, job: JsonObject, due: int) -> Change:
+    async def _listing(self, queue: str, job_id: str, job: JsonObject, due: int) -> Change:
         due = max(due, now_micros())
         ttl = due / 1_000_000 - time.time() + KEPT_SECONDS
-        await self._store.index(queue.index, records.oldest_first(due, job_id), ttl)
+        await self._store.index(_index(queue), records.oldest_first(due, job_id), ttl)
         return Change({f"job:{job_id}": records.encode(job | {"due": due}, ttl)})
 
     def start(self, agents: Iterable[str]) -> None:
@@ -167,7 +170,7 @@ class Outbox:
     ) -> tuple[str, bytes] | None:
         """The job's new member and record. None if another process has taken it."""
         job_id, due = records.key_of(member), now_micros() + int(seconds * 1_000_000)
-        ((name, entry),) = (await self._listing(queue, job_id, job, due)).entries.items()
+        ((name, entry),) = (await self._listing(queue.name, job_id, job, due)).entries.items()
         if entry is None or not await self._store.write({name: entry}, expect={name: raw}):
             return None
         await self._store.unindex(queue.index, [member])
