@@ -23,6 +23,7 @@ from agui.durable.replay import Write
 from agui.durable.runs import RunRecord, run_key
 from agui.durable.thread import Checkpoint, Content, Snapshot, Waiting
 from agui.durable.threads import Draft, consistently
+from agui.interrupts.calls import HistoryCalls
 from agui.interrupts.pause import Call, now_micros
 from agui.interrupts.refusal import RunFailure
 from agui.interrupts.resume import Batch
@@ -30,7 +31,7 @@ from agui.interrupts.seal import Scope
 from agui.ledger import outcomes
 from agui.ledger.grants import Grant
 from agui.ledger.ledger import Ledger
-from agui.ledger.outcomes import Settled
+from agui.ledger.outcomes import Settled, result_event
 from agui.ledger.records import Change
 from agui.ledger.step import LATE_SECONDS, Work, backoff
 from agui.protocol.fold import Fold
@@ -101,8 +102,8 @@ class DurableJournal(Journal):
         self._unsaved: list[_Save] = []
         self._saving = asyncio.Lock()
         self._last_write: asyncio.Task[None] | None = None
-        self._broken_off: str | None = None
-        """The checkpoint of a run that was stopped or failed."""
+        self._last_checkpoint: str | None = None
+        self._broke_off = False
         self._refused = False
         self._stored_whole = False
 
@@ -251,8 +252,7 @@ class DurableJournal(Journal):
         snapshot = content.snapshot(messages, run.current_state())
         save = _Save(id=f"cp_{secrets.token_urlsafe(12)}", outcome=report.outcome, content=content, snapshot=snapshot)
         save.not_started = not_started
-        if report.outcome in ("cancelled", "error"):
-            self._broken_off = save.id
+        self._last_checkpoint, self._broke_off = save.id, report.outcome in ("cancelled", "error")
         if report.seals:
             save.pause = PauseRecord.of(run, report, after_reply=run.guard.replied_early or self._on_the_side)
             answered = run.admission.resume.batch
@@ -337,14 +337,19 @@ class DurableJournal(Journal):
             self.log.abandon()
 
     async def _add_late_results(self, run: Run) -> None:
-        """A claimed tool may outlast a stop. If the thread still ends where the run did, it gets the result."""
-        if self._broken_off is None or not (results := run.cut_off()):
+        """A claimed tool may outlast a stop or its timeout. If the thread still ends there, it gets the result."""
+        late = run.calls.late
+        results = [event for event in (run.cut_off() if self._broke_off else ()) if event["toolCallId"] not in late]
+        if self._last_checkpoint is None or not (results or late):
             return
+        history = HistoryCalls(messages := run.transcript())
+        results += [result_event(key, late[key], history.owners.get(key)) for key in late if key in history.by_id]
+        messages = [message for message in messages if message.get("toolCallId") not in late]
         content = Content()
-        snapshot = content.snapshot(_with_events(run.transcript(), results), run.current_state())
+        snapshot = content.snapshot(_with_events(messages, results), run.current_state())
         while True:
             draft = await self._stored.threads.open(run.scope)
-            checkpoint = draft.thread.find(self._broken_off)
+            checkpoint = draft.thread.find(self._last_checkpoint)
             if checkpoint is None or draft.thread.checkpoint != checkpoint.id:
                 return
             checkpoint.snapshot = snapshot

@@ -98,10 +98,10 @@ def judge(resume: Resume, standing: Standing, now: float) -> Verdict:
     closed: FinalCode | None = None if repeat else "conflict" if claim else standing.closed
     if resume.all_cancelled and (changed or closed):
         return Verdict(Action.WITHDRAW)
+    if closed:  # Before the history is doubted, since a stored thread has another's edit, or is gone.
+        return _close(closed, answers)
     if changed:
         return _close("unknown-interrupt", changed)
-    if closed:
-        return _close(closed, answers)
     if _incomplete(resume):
         return reopen(resume, [])
     if repeat:

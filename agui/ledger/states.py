@@ -70,6 +70,10 @@ class Calls:
         """This run made the claim, and does not repeat another's answers."""
         self.decided: Mapping[str, Decided] = {}
         """Who decided each call in which anyone but the requester had a say. It is recorded with the result."""
+        self.edits: Mapping[str, str] = {}
+        """The arguments of edited calls. They are recorded too, for a client that still has the old ones."""
+        self.late: dict[str, Settled] = {}
+        """Results that came after their call had timed out."""
         self.jobs: list[asyncio.Task[None]] = []
         self._store = store
         self._on_free = on_free
@@ -178,8 +182,10 @@ class Calls:
         await step.record(step.stamp(self.signed(key, settled)))
 
     def signed(self, key: str, settled: Settled) -> Settled:
-        decided = self.decided.get(key)
-        return replace(settled, data={**settled.data, "decided": decided}) if decided else settled
+        notes = {
+            name: known[key] for name, known in (("decided", self.decided), ("edit", self.edits)) if known.get(key)
+        }
+        return replace(settled, data={**settled.data, **notes}) if notes else settled
 
     def wind_up(self) -> list[asyncio.Future[Settled]]:
         """For a run that broke off: give up what it claimed and never started, and return all outcomes to come."""
@@ -225,6 +231,8 @@ class Calls:
             if not outcome.done():
                 self.move(key, state_after(settled))
                 outcome.set_result(settled)
+            elif settled is not outcome.result():
+                self.late[key] = settled
 
         def ended(job: asyncio.Task[None]) -> None:
             error = None if job.cancelled() else job.exception()

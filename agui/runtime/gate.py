@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from agui._replace import replace
-from agui.interrupts.calls import is_delegated
+from agui.interrupts.calls import is_delegated, with_calls_changed
 from agui.interrupts.pause import Call
 from agui.interrupts.refusal import NotStarted, Refusal
 from agui.interrupts.resume import Answer, Batch
@@ -159,6 +159,7 @@ class Gate:
             if claim and batch:
                 run.calls.take(claim, batch.keys, fresh=fresh)
                 run.calls.decided = voting.decided_by_others(run)
+                run.calls.edits = {answer.key: answer.edit for answer in run.answers if answer.edit is not None}
         return run, start
 
     async def _forbidden(self, verdict: Verdict, poll: Poll) -> list[Refusal]:
@@ -220,7 +221,16 @@ class Gate:
             for key, result in results.items():
                 fold.apply(result_event(key, result))
             messages = fold.messages()
-        admission = Admission(resume=resume, messages=messages, results=results, claim=claim, fresh=fresh)
+        edits = {
+            key: edit
+            for key, result in results.items()
+            if (edit := result.data.get("edit"))
+            and edit != history.by_id[key].arguments
+            and key not in history.repeated
+        }
+        if edits:
+            messages = with_calls_changed(messages, edits)
+        admission = Admission(resume=resume, messages=messages, results=results, edits=edits, claim=claim, fresh=fresh)
         return replace(self._run, admission=admission)
 
 

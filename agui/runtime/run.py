@@ -55,6 +55,8 @@ class Admission:
     """The history without the client's stand-in results, and with `results`. Read-only."""
     results: Mapping[str, Settled] = field(default_factory=dict)
     """Those that the gate gave itself, by call id. Some come from records, of replies that were lost."""
+    edits: Mapping[str, str] = field(default_factory=dict)
+    """The arguments with which the calls of such results ran, where the client has others. `messages` has them."""
     claim: Claim | None = None
     """Without one, the source has no answers to carry out: the gate has closed their calls."""
     fresh: bool = False

@@ -248,9 +248,9 @@ class RunTask:
         return replace(report, interrupts=await showing.sealed(report.interrupts, seals, self._sealer, run.scope))
 
     async def _show_admission(self) -> None:
-        """Clear the client's history of results that it made up, and send it those that the gate gave."""
+        """Clear the client's history of results that it made up, and send it those that the gate gave, with edits."""
         run, results = self.run, self.run.admission.results
-        if len(run.messages) < len(run.request["messages"]) + len(results):
+        if run.admission.edits or len(run.messages) < len(run.request["messages"]) + len(results):
             await run.guard.restate([item for item in run.messages if item.get("toolCallId") not in results])
         if results:
             await run.emit([result_event(key, result) for key, result in results.items()])

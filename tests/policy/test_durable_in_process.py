@@ -264,6 +264,73 @@ async def test_a_later_process_delivers_what_failed_and_records_what_expired(con
     assert (endings(receiver), summary(heard)) == ([("expired", None)], [("expired", None, "not-run")])
 
 
+async def test_a_process_with_fewer_settings_records_an_expiry_under_those_of_its_pause(connect, receiver, no_polls):
+    (agent, _), heard = make_bank(pay=Approval(expires_in=1)), []
+    settings = {"on_decision": heard.append, "audit_retention": 3600, **receiver.settings}
+    async with job(agent, connect(), **settings) as executor:
+        paused = await executor.execute("pay 1", caller=ANN)
+    await past_the_deadline(paused.interrupts[0])
+    async with job(agent, connect(), auditors="bob") as reader:
+        assert summary(await reader.decisions(caller=BOB)) == [("expired", None, "not-run")]
+    await job(agent, connect(), **settings).close()
+    assert (endings(receiver), summary(heard)) == ([("expired", None)], [("expired", None, "not-run")])
+    async with branch(agent, store=connect()) as world:
+        assert (await world.ann.call("DELETE", f"/threads/{paused.thread_id}")).status_code == 204
+        assert (await world.ann.get("/decisions"))["decisions"][0]["answers"][0]["arguments"] == '{"amount":1}'
+
+
+async def test_each_item_of_a_batch_is_closed_by_its_own_approver(receiver):
+    async with branch(make_bank()[0], **receiver.settings) as world:
+        await world.ann.tab().say("refund 5, audit 6")
+        for person in (world.meg, world.bob):
+            await person.decide(*[item for item in await person.inbox() if item["canAnswer"]])
+        await eventually(lambda: len(endings(receiver)) == 2)
+    closed = sorted((event["data"]["id"], event["data"]["decidedBy"]) for event in receiver.events("pause.closed"))
+    assert [person for _, person in closed] == ["meg", "bob"]
+
+
+@pytest.mark.parametrize("history", ["client", "server"])
+async def test_a_job_that_missed_an_edit_gets_a_conflict_and_then_the_call_as_it_ran(history):
+    (agent, ran), store = make_bank(), MemoryStore()
+    async with job(agent, store, history=history) as executor, branch(agent, store=store, history=history) as world:
+        paused = await executor.execute("refund 2000", caller=ANN)
+        await world.meg.decide(*await world.meg.inbox(), {"approved": True, "editedArgs": {"amount": 7}})
+        await world.ann.settled(paused.thread_id)
+        with pytest.raises(Refusal) as refused:
+            await approve(executor, paused, MAX)
+        done = await executor.execute("thanks", caller=ANN, thread_id=paused.thread_id, messages=paused.messages)
+        stored = await world.ann.settled(paused.thread_id)
+    assert (refused.value.code, ran) == ("conflict", [("refund", 7, "meg")])
+    for messages in (done.messages, stored["messages"]):
+        (call,) = [call for message in messages for call in message.get("toolCalls", ())]
+        assert call["function"]["arguments"] == '{"amount":7}'
+
+
+async def test_a_result_that_comes_after_its_timeout_reaches_the_stored_thread():
+    agent, go = Agent("bank", model=ScriptedModel(obey)), asyncio.Event()
+
+    @agent.tool(approval=True, timeout=0.05)
+    async def pay(amount: int) -> str:
+        await go.wait()
+        return "paid"
+
+    async def results():
+        stored = await world.ann.get(tab.path)
+        return [(item["content"], item.get("metadata")) for item in stored["messages"] if item["role"] == "tool"]
+
+    async def is_paid():
+        return await results() == [("paid", None)]
+
+    async with branch(agent) as world:
+        tab = await world.ann.tab().say("pay 1")
+        late = tab.copy()
+        await tab.answer()
+        assert "unknown" in (await results())[0][0]
+        go.set()
+        await eventually(is_paid)
+        assert [item["content"] for item in (await late.answer()).messages[-2:]] == ["paid", "Done."]
+
+
 async def test_a_receiver_that_hangs_delays_no_job(receiver):
     agent, ran = make_bank()
     receiver.flowing.clear()
