@@ -81,6 +81,7 @@ class DurableJournal(Journal):
         announce: Callable[[PauseRecord], None],
     ) -> None:
         super().__init__(self._log_and_send)
+        self.keeps_decisions_for = max(stored.policy.thread_retention, stored.policy.audit_retention or 0)
         self.record = record
         self.log = LogWriter(stored.store, scope, record.key, stored.policy.run_retention)
         self.detached_at = time.monotonic() if write is None else None

@@ -71,7 +71,8 @@ class ThreadNote:
 
 
 class Notes:
-    def __init__(self, store: Store, scope: Scope) -> None:
+    def __init__(self, store: Store, scope: Scope, decisions_kept_for: float = 0) -> None:
+        self._decisions_kept_for = decisions_kept_for
         self._store = store
         self._scope = scope
 
@@ -83,7 +84,9 @@ class Notes:
         return PauseNote(generation=left["generation"], state="closed") if left else None
 
     async def keep_pause(self, identity: str, note: PauseNote) -> None:
-        await self._write(f"proxy:generation:{identity}", {"generation": note.generation})
+        await self._write(
+            f"proxy:generation:{identity}", {"generation": note.generation}, longer=self._decisions_kept_for
+        )
         await self._write(f"proxy:pause:{identity}", asdict(note), erasable=True)
 
     async def mark(self, identity: str, generation: int, state: Literal["sent", "closed"]) -> PauseNote | None:
@@ -120,8 +123,8 @@ class Notes:
         notes: list[JsonObject] = [codec.loads(value) if value else {} for value in values]
         return [fields if fields.pop("v", None) == VERSION else {} for fields in notes]
 
-    async def _write(self, key: str, fields: JsonObject, *, erasable: bool = False) -> None:
-        entry = Entry(codec.dumps({"v": VERSION} | fields), _LIFETIME)
+    async def _write(self, key: str, fields: JsonObject, *, erasable: bool = False, longer: float = 0) -> None:
+        entry = Entry(codec.dumps({"v": VERSION} | fields), _LIFETIME + longer)
         try:
             await (keep(self._store, self._scope, key, entry) if erasable else self._store.write({key: entry}))
         except StoreError as error:

@@ -64,7 +64,7 @@ class Relay:
         self._exchange = exchange
         self._settings = settings
         self._repairs: Counter[str] = Counter()
-        self._notes = Notes(run.store, run.scope)
+        self._notes = Notes(run.store, run.scope, run.decisions_kept_for)
         self._thread = UpstreamThread(run, self._notes)
         self._requests = Requests(run, self._round, self._thread, settings.server_tools, self._repairs)
         self._tracker = Tracker(run, self._round, self._repairs, self._thread.watch)

@@ -21,6 +21,9 @@ class Journal:
     keeps_pauses = False
     """A pause can be answered even if no client was sent its seal."""
 
+    keeps_decisions_for = 0.0
+    """Seconds for which a batch's id names its decision, and so must name no other batch."""
+
     def __init__(self, sink: Sink) -> None:
         self.events = sink
         """Called straight from the producer, maybe from several tasks at once. It blocks to slow them down."""

@@ -81,6 +81,8 @@ class Run:
     finish_reply: Callable[[], Awaitable[None]]
     """End the client's stream as a success while the run goes on."""
     grant_keeper: Callable[["Run", Grant, Call, Work], Awaitable[Settled | None]]
+    decisions_kept_for: float = 0
+    """See `Journal.keeps_decisions_for`."""
     resources: Resources = field(default_factory=Resources)
     """They are closed once claimed work has ended."""
     usage: list[Usage] = field(default_factory=list)

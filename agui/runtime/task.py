@@ -107,6 +107,7 @@ class RunTask:
             emit=guard.send,
             finish_reply=finish_reply,
             grant_keeper=journal.under_grant,
+            decisions_kept_for=journal.keeps_decisions_for,
         )
         """With the gate's admission, once there is one."""
         self._source = source.within(caller, self.run.resources)

@@ -51,6 +51,7 @@ class Process:
             api_keys=KEYS,
             durable=self.facts.durable,
             auditor=(lambda caller: caller.id == STRANGER) if world.audited else None,
+            audit_retention=world.audit_retention,
             dialect=world.dialect,
             playground=False,
         )

@@ -316,3 +316,13 @@ def test_an_unsent_answer_that_asks_to_be_remembered_is_no_result(new_world, dur
     world.send(["gift 20" if durable else "refund 20"])
     world.answer_offline("remember")
     assert_rules_kept(world)
+
+
+def test_an_upstream_that_uses_a_calls_id_again_much_later_does_not_replace_its_decision(new_world):
+    world = new_world(durable=True, proxied=True, repeats_itself=True, audited=True, audit_retention=365 * DAY)
+    world.send(["tip 20"])
+    world.answer("cancel")
+    world.wait(40 * DAY)
+    world.send(["tip 20"])
+    world.answer("approve")
+    assert_rules_kept(world)

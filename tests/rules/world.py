@@ -61,11 +61,12 @@ class World:
         proxied=False,
         repeats_itself=False,
         audited=False,
+        audit_retention=None,
         make_agent=native,
         **deploy,
     ):
         self.dialect, self.repeats_itself, self.audited = dialect, repeats_itself, audited
-        self.make_agent = make_agent
+        self.make_agent, self.audit_retention = make_agent, audit_retention
         self.first_refs = {}
         self.facts = Facts(durable, proxied)
         self.clock, self.store = Clock(), MemoryStore()
