@@ -183,6 +183,9 @@ class Ledger:
             # Once a seal's claim is forgotten, any record that is left may be a later call's.
             if not own and (inquiry.batch or not inquiry.sealed):
                 own = [item for item in alike if item["at"] >= since and not (inquiry.parent and "parent" in item)]
+                # A closing that names no message may be of a call that an equal one replaced, and that one ran.
+                if own and not inquiry.batch and any("batch" in item for item in alike[: alike.index(own[0])]):
+                    own = []
             settled = await self._read(own[0], inquiry.key) if own else None
         if settled and settled.pauses:
             closings = (

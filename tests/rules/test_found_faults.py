@@ -326,3 +326,14 @@ def test_an_upstream_that_uses_a_calls_id_again_much_later_does_not_replace_its_
     world.send(["tip 20"])
     world.answer("approve")
     assert_rules_kept(world)
+
+
+def test_a_call_that_ran_does_not_get_the_closing_of_an_equal_one_that_it_replaced(new_world):
+    world = new_world(durable=True, repeats_itself=True)
+    world.send(["tip 20"])
+    world.regenerate()
+    world.answer("approve")
+    world.tamper("drop-result")
+    world.tamper("double")
+    world.send(["lookup 60"])
+    assert_rules_kept(world)
