@@ -87,5 +87,7 @@ def _false_outcome(facts, entry, call):
         return None if lost or (pauses_again and not (finished and call.starts)) else "outcome failed"
     if pauses_again and entry.decision["via"] == "grant":
         return None  # Nothing links it to the answer to its question, whose entry has the outcome.
+    if pauses_again and any(call.at < at < entry.at for _, _, at in facts.erasures):
+        return None  # What came of its later pauses may have been erased.
     # Records are kept for a day past the deadline.
     return None if lost or entry.at - call.at > DAY else "outcome unknown"

@@ -359,9 +359,15 @@ class Machine(RuleBasedStateMachine):
         self.go_along(rounds)
 
 
+def none(*_, **__):
+    return None
+
+
 @pytest.mark.timeout(0 if EXAMPLES > 100 else 300)
 @pytest.mark.parametrize("tools", ["native", "proxied", "mcp"])
 def test_the_five_rules_hold(dialect, durable, tools, monkeypatch):
+    # Hypothesis also draws the literals of whatever modules are loaded, so the seed alone would not fix the sequences.
+    monkeypatch.setattr("hypothesis.internal.conjecture.providers.HypothesisProvider._maybe_draw_constant", none)
     options = {"dialect": dialect, "durable": durable, "proxied": tools == "proxied"}
     if tools == "mcp":
         monkeypatch.setattr("agui.mcp._link.Link._transport", over_mcp.transport)
@@ -373,7 +379,8 @@ def test_the_five_rules_hold(dialect, durable, tools, monkeypatch):
             stateful_step_count=12,
             deadline=None,
             database=None,
-            phases=[Phase.generate, Phase.shrink],
+            # To shrink can take longer than a quick run may, and its timeout would hide the fault.
+            phases=[Phase.generate, *[Phase.shrink] * (EXAMPLES > 100)],
             report_multiple_bugs=False,
             suppress_health_check=list(HealthCheck),
         ),
