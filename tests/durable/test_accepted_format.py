@@ -4,13 +4,13 @@ It is a whole store. One replica died before the call could start, and another j
 """
 
 import json
-import time
 from pathlib import Path
 
 import pytest
 
-from agui.stores import Entry, MemoryStore
+from agui.stores import MemoryStore
 from agui_server.durable import takeover
+from tests.durable.frozen import thaw
 from tests.durable.people import durable, eventually
 from tests.durable.test_takeover import MANAGER, Desk, is_forgotten, last_words
 
@@ -29,19 +29,8 @@ class Watched(MemoryStore):
 
 @pytest.fixture
 async def store(monkeypatch):
-    now = time.time
-    behind = now() - SAMPLE["at"]
-    monkeypatch.setattr(time, "time", lambda: now() - behind)
     monkeypatch.setattr(takeover, "LOOK_SECONDS", 0.05)
-    store = Watched()
-    await store.write({key: Entry(value.encode(), 3600) for key, value in SAMPLE["values"].items()})
-    for name, chunks in SAMPLE["logs"].items():
-        for position, chunk in chunks:
-            await store.append(name, position, chunk.encode(), 3600)
-    for name, members in SAMPLE["indexes"].items():
-        for member in members:
-            await store.index(name, member, 3600)
-    return store
+    return await thaw(SAMPLE, Watched(), monkeypatch)
 
 
 async def test_a_frozen_answer_is_carried_out_once_the_frozen_turn_is_over(store):

@@ -1,12 +1,12 @@
 """What version 1 stored must be read for ever. samples/v1.json is a whole store, and is never made again."""
 
 import json
-import time
 from pathlib import Path
 
 import pytest
 
 from agui.stores import Entry
+from tests.durable.frozen import thaw
 from tests.durable.people import Switched, durable, frames
 from tests.durable.shop import notes
 from tests.server.wire import refusal
@@ -16,17 +16,7 @@ SAMPLE = json.loads((Path(__file__).parent / "samples" / "v1.json").read_text())
 
 @pytest.fixture
 async def frozen(monkeypatch):
-    now = time.time
-    behind = now() - SAMPLE["at"]
-    monkeypatch.setattr(time, "time", lambda: now() - behind)
-    store = Switched()
-    await store.write({key: Entry(value.encode(), 3600) for key, value in SAMPLE["values"].items()})
-    for name, chunks in SAMPLE["logs"].items():
-        for position, chunk in chunks:
-            await store.append(name, position, chunk.encode(), 3600)
-    for name, members in SAMPLE["indexes"].items():
-        for member in members:
-            await store.index(name, member, 3600)
+    store = await thaw(SAMPLE, Switched(), monkeypatch)
     async with durable(store=store) as world:
         yield world
 

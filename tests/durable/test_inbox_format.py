@@ -1,10 +1,10 @@
 """The lists of open pauses, as they were first stored. Never edit the sample."""
 
 import json
-import time
 from pathlib import Path
 
-from agui.stores import Entry, MemoryStore
+from agui.stores import MemoryStore
+from tests.durable.frozen import thaw
 from tests.durable.people import durable
 from tests.durable.shop import notes
 
@@ -12,13 +12,7 @@ SAMPLE = json.loads((Path(__file__).parent / "samples" / "inbox-1.json").read_te
 
 
 async def test_frozen_pauses_are_listed_for_their_people_and_leave_when_answered(monkeypatch):
-    now, store = time.time, MemoryStore()
-    behind = now() - SAMPLE["at"]
-    monkeypatch.setattr(time, "time", lambda: now() - behind)
-    await store.write({key: Entry(value.encode(), 3600) for key, value in SAMPLE["values"].items()})
-    for name, members in SAMPLE["indexes"].items():
-        for member in members:
-            await store.index(name, member, 3600)
+    store = await thaw(SAMPLE, MemoryStore(), monkeypatch)
 
     async def threads(person, **query):
         return list(dict.fromkeys(item["threadId"] for item in await person.inbox(**query)))

@@ -1,10 +1,10 @@
 """Version 2 of a log's chunk, as it was first stored. Never edit the sample. Its pieces are small, to keep it short."""
 
 import json
-import time
 from pathlib import Path
 
-from agui.stores import Entry, MemoryStore
+from agui.stores import MemoryStore
+from tests.durable.frozen import thaw
 from tests.durable.people import durable, frames
 
 SAMPLE = json.loads((Path(__file__).parent / "samples" / "log-2.json").read_text())
@@ -12,16 +12,7 @@ PIECES = [key for key in SAMPLE["values"] if key.startswith("piece:")]
 
 
 async def test_a_frozen_log_replays_whole_and_its_pieces_go_with_its_thread(monkeypatch):
-    now, store = time.time, MemoryStore()
-    behind = now() - SAMPLE["at"]
-    monkeypatch.setattr(time, "time", lambda: now() - behind)
-    await store.write({key: Entry(value.encode(), 3600) for key, value in SAMPLE["values"].items()})
-    for name, chunks in SAMPLE["logs"].items():
-        for position, chunk in chunks:
-            await store.append(name, position, chunk.encode(), 3600)
-    for name, members in SAMPLE["indexes"].items():
-        for member in members:
-            await store.index(name, member, 3600)
+    store = await thaw(SAMPLE, MemoryStore(), monkeypatch)
     async with durable(store=store) as world:
         replayed = frames(await world.ann.call("GET", runId=SAMPLE["run"], offset=-1))
         assert replayed == list(enumerate(SAMPLE["events"], 1))

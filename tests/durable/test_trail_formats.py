@@ -5,10 +5,9 @@ Threads, pauses and claims are left out, so all that is read here comes from the
 """
 
 import json
-import time
 from pathlib import Path
 
-from agui.stores import Entry
+from tests.durable.frozen import thaw
 from tests.durable.people import Switched, durable, eventually
 from tests.support.outside import Receiver
 
@@ -16,13 +15,7 @@ SAMPLE = json.loads((Path(__file__).parent / "samples" / "trail-1.json").read_te
 
 
 async def test_stored_entries_read_as_they_did_and_stored_jobs_are_done(monkeypatch):
-    now, store, told = time.time, Switched(), []
-    behind = now() - SAMPLE["at"] - 2 * 86400  # The open pause has expired since.
-    monkeypatch.setattr(time, "time", lambda: now() - behind)
-    await store.write({key: Entry(value.encode(), 3600) for key, value in SAMPLE["values"].items()})
-    for name, members in SAMPLE["indexes"].items():
-        for member in members:
-            await store.index(name, member, 3600)
+    store, told = await thaw(SAMPLE, Switched(), monkeypatch, later=2 * 86400), []  # The open pause has expired since.
     with Receiver() as receiver:
         async with durable(store=store, auditors="bob", on_decision=told.append, **receiver.settings) as world:
             await world.bob.inbox()

@@ -1,12 +1,12 @@
 """A pause's `terms` and a result's `edit`, as they were first stored. Never edit the sample."""
 
 import json
-import time
 from pathlib import Path
 
 import pytest
 
-from agui.stores import Entry, MemoryStore
+from agui.stores import MemoryStore
+from tests.durable.frozen import thaw
 from tests.durable.people import eventually
 from tests.policy.test_server import branch
 
@@ -16,13 +16,7 @@ SAMPLE = json.loads((Path(__file__).parent / "samples" / "terms-and-edit-1.json"
 @pytest.fixture
 async def world(monkeypatch):
     """Two minutes later, with neither the retention nor the callback that the sample's server had."""
-    now, store = time.time, MemoryStore()
-    behind = now() - SAMPLE["at"] - 120
-    monkeypatch.setattr(time, "time", lambda: now() - behind)
-    await store.write({key: Entry(value.encode(), 3600) for key, value in SAMPLE["values"].items()})
-    for name, members in SAMPLE["indexes"].items():
-        for member in members:
-            await store.index(name, member, 3600)
+    store = await thaw(SAMPLE, MemoryStore(), monkeypatch, later=120)
     async with branch(store=store, secret=SAMPLE["secret"], auditors="bob") as running:
         yield running
 
