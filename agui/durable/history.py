@@ -67,8 +67,6 @@ async def restore_for(stored: Stored, source: Source, caller: Caller, thread_id:
     if (pause := restored.pause) and (seals := pause.seals(stored.sealer)):
         standing, _ = await Ledger(stored.store, scope).standing(pause.as_batch())
         source = source.within(caller, Resources())
-        for seal in seals:
-            await source.look_up(seal.pause)
         shown = await Showing(source, standing, caller, caller).sealed(pause.interrupts, seals, stored.sealer, scope)
         restored.pause = replace(pause, interrupts=shown)
     return restored

@@ -74,6 +74,7 @@ class Showing:
         for interrupt, seal in zip(interrupts, seals, strict=True):
             votes = self.standing.ballot.on(seal.key)
             if seal.pause.kind == "approval":
+                await self.source.look_up(seal.pause)  # A pause that comes from a record has met no toolset.
                 interrupt = await self.interrupt(interrupt, seal, await self.can_answer(seal))
             if votes.edit is not None:
                 # Most chats draw the call from their own history, and of the interrupt show only its message.
