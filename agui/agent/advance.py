@@ -311,7 +311,12 @@ async def _settle_once(frame: Frame, plan: _Plan) -> Settled:
         return settled
 
     settled = await frame.tree.run.calls.settle(
-        plan.key, work, idempotent=plan.idempotent, timeout=plan.timeout, with_run=plan.subagent is not None
+        plan.key,
+        work,
+        idempotent=plan.idempotent,
+        timeout=plan.timeout,
+        with_run=plan.subagent is not None,
+        foregone=isinstance(plan.work, Settled),
     )
     if not worked_here:
         if "state" in settled.data:

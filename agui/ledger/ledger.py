@@ -166,6 +166,8 @@ class Ledger:
             "closed": inquiry.close or "conflict",
             "settled": records.pack_settled(result),
         }
+        if inquiry.batch:
+            record["left"] = inquiry.batch.id
         if inquiry.parent or inquiry.sealed:  # A call that the history lacks must not pass for an equal one in another.
             record["parent"] = inquiry.parent or ""
         change.entries[self._call_key(inquiry.key)] = records.encode_calls(record, raw, CLOSING_SECONDS)
@@ -180,13 +182,15 @@ class Ledger:
             if inquiry.sealed:  # Its seal tells more than a closing that was made without one.
                 alike = [item for item in alike if item["at"] >= since and not _is_blind(item)]
             own = [record for record in alike if inquiry.parent and record.get("parent") == inquiry.parent]
+            # Its claims know more than its closing does: what a subagent had done, and what a fork did later.
+            settled = await self._follow(next((item["batch"] for item in own if "batch" in item), None), inquiry.key)
             # Once a seal's claim is forgotten, any record that is left may be a later call's.
             if not own and (inquiry.batch or not inquiry.sealed):
                 own = [item for item in alike if item["at"] >= since and not (inquiry.parent and "parent" in item)]
                 # A closing that names no message may be of a call that an equal one replaced, and that one ran.
                 if own and not inquiry.batch and any("batch" in item for item in alike[: alike.index(own[0])]):
                     own = []
-            settled = await self._read(own[0], inquiry.key) if own else None
+            settled = settled or (await self._read(own[0], inquiry.key) if own else None)
         if settled and settled.pauses:
             closings = (
                 item for item in reversed(known) if "settled" in item and item["at"] >= settled.pauses[0].issued
@@ -206,7 +210,7 @@ class Ledger:
 
     async def _read(self, record: CallRecord, key: str) -> Settled | None:
         if "settled" in record:
-            return records.unpack_settled(record["settled"])
+            return await self._follow(record.get("left"), key) or records.unpack_settled(record["settled"])
         return await self._follow(record["batch"], key)
 
     async def _follow(self, batch: str | None, key: str) -> Settled | None:

@@ -87,6 +87,8 @@ class CallRecord(TypedDict):
     """The message that the call was in, which tells it from an identical one."""
     batch: NotRequired[str]
     closed: NotRequired[ClosingCode]
+    left: NotRequired[str]
+    """The batch that was closed here. A fork shares it, and may yet claim it."""
     settled: NotRequired[JsonObject]
     voting: NotRequired[bool]
     """Only for the first release, which reads no ballot: it takes the call for claimed, and so refuses an answer."""

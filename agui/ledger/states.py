@@ -81,6 +81,7 @@ class Calls:
         self._states: dict[str, State] = {}
         self._unstarted: dict[str, None] = {}
         self._begun: set[str] = set()
+        self._foregone: set[str] = set()
         self._outcomes: dict[str, asyncio.Future[Settled]] = {}
 
     def propose(self, key: str) -> None:
@@ -113,7 +114,7 @@ class Calls:
         state = self._states.get(key)
         if state in (State.HELD, State.WAITING):
             return outcomes.IN_INBOX if inbox else self.if_cut_off(key)
-        return outcomes.IN_BACKGROUND if state is State.RUNNING else outcomes.INTERRUPTED
+        return outcomes.IN_BACKGROUND if state is State.RUNNING and key not in self._foregone else outcomes.INTERRUPTED
 
     @property
     def bound(self) -> bool:
@@ -147,12 +148,16 @@ class Calls:
         timeout: float | None = None,
         includes: Sequence[str] = (),
         with_run: bool = False,
+        foregone: bool = False,
     ) -> Settled:
         """Do claimed work at most once, anywhere, or return its recorded outcome. It finishes even if the run does not.
 
         Work that only leads to other claimed work, as a subagent's does, is cancelled `with_run`. Work that itself
-        does the work of other keys `includes` them, and gives the outcome of each to `record`.
+        does the work of other keys `includes` them, and gives the outcome of each to `record`. Work that is `foregone`
+        only has its outcome recorded, and runs nothing.
         """
+        if foregone:
+            self._foregone.add(key)
         job = self._start(key, work, idempotent, timeout, includes)
         try:
             return await asyncio.shield(self._outcomes[key])
