@@ -87,6 +87,8 @@ def _false_outcome(facts, entry, call):
         return None if lost or (pauses_again and not (finished and call.starts)) else "outcome failed"
     if pauses_again and entry.decision["via"] == "grant":
         return None  # Nothing links it to the answer to its question, whose entry has the outcome.
+    if call.amount is None and any(sent.deploy.blocks for sent in facts.requests):
+        return None  # A hook that blocks fails the whole run, and so cuts off its subagents.
     if pauses_again and any(call.at < at < entry.at for _, _, at in facts.erasures):
         return None  # What came of its later pauses may have been erased.
     # Records are kept for a day past the deadline.

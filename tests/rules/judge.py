@@ -168,6 +168,7 @@ class Judge:
                 or call.tool == "quote"
                 or (call.tool == "book" and self.facts.answers_to(call))
             )
+            at_work = at_work or said.request.deploy.blocks if said.request else at_work  # Its run may fail at once.
             return None if at_work or self.facts.lost(call.at, inf) or self.facts.looked < said.at else "not running"
         if claim == "waiting":
             elsewhere = said.to == "thread" and self.facts.forks
@@ -352,7 +353,9 @@ class Judge:
             if call is None or call.amount is None or not answer.agrees or call.starts:
                 continue
             told = any(said.call is call and said.at > request.began for said in self.facts.statements)
-            told |= any(known is call for known, _, _ in self.facts.results_in(request.chat))
+            # If the thread has since lost a subagent's calls, the subagent's own result tells of them.
+            tellers = [call] if answer.card.wire["toolCallId"] in str(request.chat) else call.path
+            told |= any(known in tellers for known, _, _ in self.facts.results_in(request.chat))
             asked = any(card.call is call and card.at > request.began for card in self.facts.cards)
             if self._must_be_accepted(request) and not asked and not (request.deploy.reviews and answer.amount > LARGE):
                 yield Breach("5 not carried out", f"{call} was allowed, and never ran")

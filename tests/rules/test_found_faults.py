@@ -1,7 +1,10 @@
 """Sequences with which the state machine once broke a rule, cut down to their shortest. The judge decides."""
 
+from dataclasses import replace
+
 import pytest
 
+from tests.rules import over_mcp
 from tests.rules.facts import DAY, MANAGER, REQUESTER
 from tests.rules.judge import Judge
 from tests.rules.process import Mishap
@@ -336,4 +339,44 @@ def test_a_call_that_ran_does_not_get_the_closing_of_an_equal_one_that_it_replac
     world.tamper("drop-result")
     world.tamper("double")
     world.send(["lookup 60"])
+    assert_rules_kept(world)
+
+
+def test_a_subagents_approval_that_is_replayed_says_who_must_answer_an_mcp_tool(new_world, monkeypatch):
+    monkeypatch.setattr("agui.mcp._link.Link._transport", over_mcp.transport)
+    world = new_world(durable=True, make_agent=over_mcp.agent, vets="billing")
+    world.send([{"billing": [["waive 60"]]}])
+    world.answer("approve")
+    world.resend()
+    assert_rules_kept(world)
+
+
+def test_an_old_tab_of_a_fork_is_told_what_ran_in_the_original_after_the_fork_moved_on(new_world):
+    world = new_world(durable=True)
+    world.send(["refund 20"])
+    world.fork()
+    paused = replace(world.tab)
+    world.carry_on()
+    world.vote(REQUESTER, "approve", back=1)
+    world.tabs.append(paused)
+    assert_rules_kept(world)
+
+
+def test_a_very_old_tab_is_told_all_that_a_subagent_did_before_its_pause_expired(new_world, durable):
+    world = new_world(durable=durable)
+    world.send([{"billing": [["refund 20"], ["refund 60"], ["refund 250"]]}])
+    first = replace(world.tab)
+    world.answer("approve")
+    world.answer("approve")
+    world.wait(1.1 * DAY)
+    world.answer("approve")
+    world.tabs.append(first)
+    assert_rules_kept(world)
+
+
+def test_a_held_call_that_is_about_to_be_asked_about_is_not_said_to_be_at_work(new_world):
+    world = new_world(limit="tool_calls")
+    world.send([{"billing": [[{"audit": [["export 60", "lookup 60", "book 20"]]}, "refund 20", "export 20"]]}])
+    while world.tab.cards:
+        world.answer("approve")
     assert_rules_kept(world)
