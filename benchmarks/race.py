@@ -34,8 +34,8 @@ class Workload(NamedTuple):
 WORKLOADS = {
     "paced": Workload(workloads.paced, 9),
     "burst": Workload(workloads.burst, 9),
-    "approval-10": Workload(partial(workloads.approval, history=10), 5, ["proxy"]),
-    "approval-2000": Workload(partial(workloads.approval, history=2000), 9, ["proxy"]),
+    "approval-10": Workload(partial(workloads.approval, history=10), 25, ["proxy"]),
+    "approval-2000": Workload(partial(workloads.approval, history=2000), 15, ["proxy"]),
     "approval-20000": Workload(partial(workloads.approval, history=20_000), 5, ["proxy", "langgraph"]),
     "throughput": Workload(workloads.throughput, 5, everyone=False),
     "short-run": Workload(workloads.short_run, 15, everyone=False),

@@ -77,6 +77,9 @@ TARGETS = [
     _within("200 tools: MCP ÷ own", "short_run_ms", "mcp-tools", "local-tools", 1.2),
     _within("Paced: agui ÷ 0.1.0", "paced_us", "agui", "release", 1),
     _within("Pause and resume, 10 messages: agui ÷ 0.1.0", "approval_10_ms", "agui", "release", 1),
+    _within("Pause and resume, 2,000 messages: agui ÷ 0.1.0", "approval_2000_ms", "agui", "release", 1),
+    _within("Burst: agui ÷ 0.1.0", "burst_us", "agui", "release", 1),
+    _within("Memory for a stream: agui ÷ 0.1.0", "stream_kb", "agui", "release", 1),
     _within("Start without MCP: agui ÷ 0.1.0", "startup_s", "agui", "release", 1),
     Target(
         "Pause and resume: 20,000 messages ÷ 2,000",
