@@ -113,6 +113,13 @@ def test_workers_share_the_key_and_run_an_approved_tool_once():
         assert served.stop() == 0
 
 
+@pytest.mark.parametrize("workers", [1, 2])
+def test_every_worker_collects_garbage_as_rarely_as_the_one_that_is_measured(workers):
+    source = SAYS.format(name="says", text="str(__import__('gc').get_threshold()[0])")
+    with serving("app.py:says", "--workers", workers, source=source) as served:
+        assert text_of(run(served.agent_url("says"), ask())) == "10000"
+
+
 def test_reload_serves_the_edited_file_and_outlives_a_broken_one():
     with serving("app.py:says", "--reload", source=SAYS.format(name="says", text="'old'")) as served:
 

@@ -19,6 +19,7 @@ from uvicorn.supervisors import Multiprocess
 from agui._version import __version__
 from agui_server.app import Server
 from agui_server.browsers import is_loopback
+from agui_server.cli import YOUNG_OBJECTS
 from agui_server.discovery import agent_path
 from agui_server.errors import SetupError
 from agui_server.launch.connection import Connection
@@ -102,6 +103,7 @@ def _prepare(build: Build, args: argparse.Namespace) -> Server:
 
 
 def _prepare_child(build: Build, args: argparse.Namespace) -> Server:
+    gc.set_threshold(YOUNG_OBJECTS)  # A worker is a new interpreter.
     try:
         return _prepare(build, args)
     except SetupError as error:
