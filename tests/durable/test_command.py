@@ -85,7 +85,14 @@ def test_mistakes_are_named(served):
 
 
 def test_an_approval_whose_process_died_is_taken_up_by_approving_again():
-    with serving(TARGET, env=SETTINGS | {"AGUI_STORE": "sqlite:///store.db"}) as served:
+    # The server would take the answer up by itself, and might get there first.
+    source = """
+    from agui_server.durable import takeover
+    from tests.durable.shop import everything
+
+    takeover.LOOK_SECONDS = 3600
+    """
+    with serving("app.py:everything", source=source, env=SETTINGS | {"AGUI_STORE": "sqlite:///store.db"}) as served:
         thread, (name,) = pause(served, "refund A")
         (served.folder / "hold-A").touch()
         assert interrupts(served.url, "approve", name)[0] == 0
