@@ -72,10 +72,6 @@ class ChatRequest(TypedDict):
     state: NotRequired[Any]
 
 
-class UiThread(TypedDict):
-    messages: list[UiMessage]
-
-
 class OldAnswer(Exception):
     """The request answers a prompt that the conversation has since left behind."""
 

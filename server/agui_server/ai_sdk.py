@@ -89,7 +89,8 @@ class AiSdkRoutes:
         if self._durable is None:
             raise HttpError(404, "unknown-thread", "Threads are kept only in durable mode. Set AGUI_DURABLE=1.")
         restored = await self._durable.restore_for(source, caller, request.path_params["threadId"])
-        # A turn that is under way comes whole with the rejoined stream.
+        # A turn that is under way comes whole with the rejoined stream, unless it ends first: hence `activeRun`.
         stored = split_last_turn(restored.messages)[0] if restored.active_run else restored.messages
         interrupts = restored.pause.interrupts if restored.pause else ()
-        return json_reply({"messages": ui_messages(stored, restored.state, interrupts)})
+        active = {"activeRun": {"runId": restored.active_run}} if restored.active_run else {}
+        return json_reply({"messages": ui_messages(stored, restored.state, interrupts), **active})

@@ -3,12 +3,14 @@
 import re
 from collections.abc import Collection, Mapping, Sequence
 from functools import cache
-from typing import Any, NamedTuple, get_args
+from typing import Any, NamedTuple, NotRequired, get_args
 
 from pydantic import TypeAdapter
+from typing_extensions import TypedDict
 
 from agui._version import __version__
-from agui.dialects.ai_sdk_requests import ChatRequest, UiThread
+from agui.dialects.ai_sdk_requests import ChatRequest, UiMessage
+from agui.durable.views import ActiveRun
 from agui.protocol import AgentCapabilities, Event, Message, RunAgentInput
 from agui.protocol.wire import JsonObject, Schema
 from agui_server.discovery import AgentList
@@ -55,6 +57,13 @@ RUNS = [
     run._replace(body=RunAgentInput, streams=EVENTS)
     for run in (_RUN, _RUN._replace(route=f"{_RUN.route}/resume", name="resume", summary="Resume a paused run"))
 ]
+
+
+class UiThread(TypedDict):
+    messages: list[UiMessage]
+    activeRun: NotRequired[ActiveRun]
+
+
 _AI_SDK = "/agents/{name}/ai-sdk"
 AI_SDK = [
     Operation(

@@ -157,5 +157,21 @@ def test_a_page_catches_up_with_another_tab_and_with_a_run_under_way(browser, si
     tab.page.close()
 
 
+def test_the_ai_sdks_page_shows_a_turn_that_ends_between_its_load_and_its_rejoining(browser, site):
+    tab, other = (Tab(browser, site, "ai-sdk", "customer") for _ in range(2))
+    tab.say("Tell a story")
+    expect(tab.page.get_by_text("The parcel went")).to_be_visible()
+    held = []
+    other.page.route("**/stream", lambda route: route.continue_() if held else held.append(route))
+    other.page.goto(tab.page.url)
+    expect(other.page.get_by_text("Tell a story")).to_be_visible()
+    tab.stop_button().click()
+    tab.sees("The parcel went", paid=[])
+    held[0].continue_()
+    expect(other.page.get_by_text("The parcel went")).to_have_count(1)
+    for page in (tab.page, other.page):
+        page.close()
+
+
 def test_the_lock_file_names_no_registry():
     assert '"resolved"' not in (FRONT_ENDS / "package-lock.json").read_text()

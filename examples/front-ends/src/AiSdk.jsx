@@ -1,5 +1,6 @@
 import { useChat } from "@ai-sdk/react";
 import { DefaultChatTransport, lastAssistantMessageIsCompleteWithApprovalResponses } from "ai";
+import { useEffect, useState } from "react";
 import { Composer, Messages } from "./Plain.jsx";
 import { Pause } from "./Pause.jsx";
 import { AGENT, api, headers, stopRun, threadId, useLoaded } from "./session.js";
@@ -14,15 +15,19 @@ function response({ id, descriptor }, { status, payload }) {
   return { id, approved, reason: Object.keys(rest).length ? JSON.stringify(rest) : undefined };
 }
 
-function Chat({ stored, restore, recover }) {
+function Chat({ stored, activeRun, restore, recover }) {
   const chat = useChat({
     id: threadId,
     transport,
     messages: stored,
-    resume: true,
     sendAutomaticallyWhen: lastAssistantMessageIsCompleteWithApprovalResponses,
     onError: recover,
   });
+  // As `resume: true`, but a turn that ended before it was rejoined is in neither reply, and needs another load.
+  const [rejoined, setRejoined] = useState(false);
+  useEffect(() => void chat.resumeStream().then(() => setRejoined(true)), []);
+  const missed = activeRun && rejoined && chat.status === "ready" && chat.messages.length === stored.length;
+  useEffect(() => void (missed && restore()), [missed]);
   const open = chat.messages.at(-1)?.parts.filter((part) => part.state === "approval-requested") ?? [];
   const running = chat.status === "submitted" || chat.status === "streaming";
   return (
@@ -45,5 +50,5 @@ function Chat({ stored, restore, recover }) {
 
 export default function App(props) {
   const thread = useLoaded(() => api(`${AGENT}/ai-sdk/${encodeURIComponent(threadId)}`));
-  return thread !== undefined && <Chat stored={thread?.messages ?? []} {...props} />;
+  return thread !== undefined && <Chat stored={thread?.messages ?? []} activeRun={thread?.activeRun} {...props} />;
 }
