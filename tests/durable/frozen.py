@@ -14,7 +14,7 @@ async def thaw(sample, store, monkeypatch, *, later=0):
     for name, chunks in sample.get("logs", {}).items():
         for position, chunk in chunks:
             await store.append(name, position, chunk.encode(), 3600)
-    for name, members in sample["indexes"].items():
+    for name, members in sample.get("indexes", {}).items():
         for member in members:
             await store.index(name, member, 3600)
     return store

@@ -1,13 +1,12 @@
 """Fields that version 1 has gained, as they were first stored. Never edit the samples."""
 
 import json
-import time
-from contextlib import asynccontextmanager
 from pathlib import Path
 
 import pytest
 
-from agui.stores import Entry, MemoryStore
+from agui.stores import MemoryStore
+from tests.durable.frozen import thaw
 from tests.durable.people import eventually
 from tests.policy.test_server import branch
 
@@ -16,23 +15,11 @@ TERMS_AND_EDIT = json.loads((SAMPLES / "terms-and-edit-1.json").read_text())
 LEFT_BATCH = json.loads((SAMPLES / "left-batch-1.json").read_text())
 
 
-@asynccontextmanager
-async def two_minutes_after(sample, monkeypatch):
-    now, store = time.time, MemoryStore()
-    behind = now() - sample["at"] - 120
-    monkeypatch.setattr(time, "time", lambda: now() - behind)
-    await store.write({key: Entry(value.encode(), 3600) for key, value in sample["values"].items()})
-    for name, members in sample.get("indexes", {}).items():
-        for member in members:
-            await store.index(name, member, 3600)
-    async with branch(store=store, secret=sample["secret"], auditors="bob") as running:
-        yield running
-
-
 @pytest.fixture
 async def world(monkeypatch):
-    """With neither the retention nor the callback that the sample's server had."""
-    async with two_minutes_after(TERMS_AND_EDIT, monkeypatch) as running:
+    """Two minutes later, with neither the retention nor the callback that the sample's server had."""
+    store = await thaw(TERMS_AND_EDIT, MemoryStore(), monkeypatch, later=120)
+    async with branch(store=store, secret=TERMS_AND_EDIT["secret"], auditors="bob") as running:
         yield running
 
 
@@ -53,7 +40,8 @@ async def test_a_frozen_result_brings_its_edit(world):
 
 
 async def test_a_frozen_closing_in_a_fork_leads_to_what_the_original_ran_later(monkeypatch):
-    async with two_minutes_after(LEFT_BATCH, monkeypatch) as world:
+    store = await thaw(LEFT_BATCH, MemoryStore(), monkeypatch, later=120)
+    async with branch(store=store, secret=LEFT_BATCH["secret"]) as world:
         tab = await world.ann.tab("fork", LEFT_BATCH["messages"]).say("thanks")
     results = [message["content"] for message in tab.messages if message["role"] == "tool"]
     assert (results, world.ran) == (["pay 60 done"], [])

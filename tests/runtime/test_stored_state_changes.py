@@ -1,12 +1,12 @@
 """A result whose state changes have edits `inside` a large value, as it was first stored. Never edit the sample."""
 
 import json
-import time
 from pathlib import Path
 
 from agui import Agent, Context
 from agui.models import ToolCall
-from agui.stores import Entry, MemoryStore
+from agui.stores import MemoryStore
+from tests.durable.frozen import thaw
 from tests.support.replica import calls_then_report, elsewhere
 
 
@@ -26,11 +26,8 @@ def board():
 
 async def test_a_repeat_gets_the_frozen_edits_and_runs_nothing(monkeypatch):
     sample = json.loads((Path(__file__).parent / "samples" / "state-changes-1.json").read_text())
-    now = time.time
-    behind = now() - sample["at"]
-    monkeypatch.setattr(time, "time", lambda: now() - behind)
     (agent, ran), store = board(), MemoryStore()
-    await store.write({key: Entry(value.encode(), 3600) for key, value in sample["values"].items()})
+    await thaw(sample, store, monkeypatch)
     seen = await elsewhere(agent, sample["request"], keys=[sample["key"]], store=store)
     assert (seen.results, ran) == (["tidied"], [])
     assert seen.state == {"board": {"cards": [{"done": True}, {"text": "x" * 4100}]}, "tidied": True}
