@@ -3,10 +3,11 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 NODE_PACKAGES := tests/mcp/node_modules/.package-lock.json tests/js/node_modules/.package-lock.json benchmarks/node_modules/.package-lock.json
 QUICK := $(addprefix tests/,protocol interrupts dialects agent runtime durable policy rules release/test_api.py)
-# These start processes, wait for a lease, or try thousands of inputs.
+# These start processes, wait for a lease or a retry, or try thousands of inputs or very large ones.
 NOT_QUICK := $(addprefix protocol/test_,against_the_client exact_numbers reading stream_state) \
 	$(addprefix runtime/test_,crashes properties replays) $(addprefix durable/test_,clients command rejoin replicas sources takeover) \
-	policy/test_served policy/test_server rules/test_machine
+	$(addprefix durable/test_,decisions_command large_snapshots trail_on_postgres webhooks) \
+	$(addprefix policy/test_,durable_in_process served server) rules/test_machine
 AT_THE_FLOORS := tests/release/test_approval.py tests/stores $(addprefix tests/server/test_,access.py shutdown.py transport.py)
 
 .PHONY: serve quick test floors lint format schemas api lock bench stress
